@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/audit"
 	"github.com/toolgate/toolgate/internal/audit/activity"
+	"github.com/toolgate/toolgate/internal/text/term"
 	"github.com/toolgate/toolgate/internal/wire"
 )
 
@@ -132,4 +133,42 @@ func shorten(text string, width int) string {
 		return start + "…"
 	}
 	return text
+}
+
+// agentSummaryText has an agent's counts, and then a line for each entry of its lists.
+func agentSummaryText(agent, previous *activity.Agent) string {
+	var text strings.Builder
+	if previous != nil {
+		text.WriteString("\n")
+	}
+	fmt.Fprintf(&text, "%s  [calls %d, failed %d, refusals %d]\n", term.Text(actingFor(agent.Caller, agent.User)), agent.Calls, agent.Failed, agent.Refused)
+	write := func(label string, list activity.List, name func(*activity.Entry) string) {
+		for _, e := range list.Entries {
+			fmt.Fprintf(&text, "  %-7s %5d  %s\n", label, e.Count, term.Text(name(e)))
+		}
+		if list.Unlisted > 0 {
+			fmt.Fprintf(&text, "  %-7s %5d  [others: narrow with --match]\n", label, list.Unlisted)
+		}
+	}
+	write("called", agent.Tools, calledText)
+	write("file", agent.Files, touchedText)
+	write("host", agent.Hosts, touchedText)
+	write("refused", agent.Refusals, refusalText)
+	return text.String()
+}
+
+func calledText(e *activity.Entry) string {
+	return strings.TrimSpace(e.Method + " " + agentText(strings.Trim(e.Server+"/"+e.Name, "/"), shownSubject))
+}
+
+func touchedText(e *activity.Entry) string {
+	return agentText(e.Name, shownSubject) + "  [on " + e.Server + "]"
+}
+
+func refusalText(e *activity.Entry) string {
+	what := strings.TrimSpace(calledText(e) + " " + firstOf(agentTexts(e.On), " "))
+	if e.Method == audit.ConnectMethod || e.Method == audit.OpenMethod {
+		what = e.Method + " " + touchedText(e)
+	}
+	return fmt.Sprintf("%s  [%s; toolgate why %s]", what, shorten(e.Reason, shownCause), e.Decision)
 }

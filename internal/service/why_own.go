@@ -5,13 +5,11 @@ package service
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/gate/decision"
-	"github.com/toolgate/toolgate/gate/rule"
 	"github.com/toolgate/toolgate/internal/text/term"
 )
 
@@ -57,7 +55,7 @@ func (r *Request) whyOwnCall(ctx context.Context, q *OwnQuestion) (none OwnVerdi
 		if open {
 			reasons = append(reasons, "whether a call passes depends on its arguments, which --args gives")
 		}
-		if slices.ContainsFunc(item.Rules.Rules, func(each *rule.Rule) bool { return each.Approval.Required() }) {
+		if mayWaitForApprover(item) {
 			reasons = append(reasons, "a call may have to wait for an approver")
 		}
 		return OwnVerdict{Allowed: true, Reason: strings.Join(reasons, "; ")}, nil

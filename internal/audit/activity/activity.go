@@ -1,4 +1,5 @@
-// Package activity turns audit records into the calls that agents made, each with how it ended. Start with [Calls].
+// Package activity turns audit records into the calls that agents made, each with how it ended, and sums those by agent.
+// Start with [Calls] and [Summarize].
 package activity
 
 import (
@@ -17,6 +18,8 @@ import (
 type Filter struct {
 	// Caller, if set, is the caller or the user that it acted for.
 	Caller string
+	// Match, if set, is part of the name of the call's tool, or of a file or host of its.
+	Match string
 	// Until, if set, is the last instant at which a call may have been decided.
 	Until time.Time
 	Now   time.Time
@@ -34,6 +37,9 @@ func Calls(records iter.Seq2[*audit.Record, error], f Filter) iter.Seq2[*Call, e
 	return func(yield func(*Call, error) bool) {
 		a := &assembler{Filter: f, byID: map[string]*Call{}, asked: map[attempt]*Call{}, requests: map[string]*request{}, lanes: map[lane]*laneState{}}
 		emit := func(calls []*Call) bool {
+			if f.Match != "" {
+				calls = slices.DeleteFunc(calls, func(c *Call) bool { return !c.mentions(f.Match) })
+			}
 			return !slices.ContainsFunc(grouped(calls), func(c *Call) bool { return !yield(c, nil) })
 		}
 		for r, err := range records {

@@ -79,8 +79,30 @@ type Call struct {
 	// Unlisted counts the sandbox's records that those have no room for.
 	Unlisted int `json:"sandbox_unlisted,omitzero"`
 
+	// checkedHosts are the hosts among Checked. sandboxUses has the first decision on each of Reached and Blocked,
+	// and unlistedRefusals is how many of Unlisted were refusals.
+	checkedHosts     []string
+	sandboxUses      []sandboxUse
+	unlistedRefusals int
 	// size is about how many bytes it holds.
 	size int
+}
+
+// A sandboxUse is a decision on a sandbox's connection or file.
+type sandboxUse struct {
+	time                           time.Time
+	decision, method, name, reason string
+	allowed                        bool
+}
+
+func (u sandboxUse) isHost() bool { return u.method == audit.ConnectMethod }
+
+// mentions reports whether a text is part, in any case, of the call's tool or of a file or host of its.
+// The tool is taken both as grants name it and as agents see it.
+func (c *Call) mentions(text string) bool {
+	text = strings.ToLower(text)
+	names := slices.Concat([]string{c.Server + "/" + c.Name, c.Server + "__" + c.Name}, c.Checked, c.Reached, c.Blocked)
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), text) })
 }
 
 // maxListed is how many hosts and files a call lists as reached, and as refused.
@@ -101,13 +123,16 @@ func groupOf(r *audit.Record) Group {
 
 // decide takes one of the call's decisions.
 func (c *Call) decide(r *audit.Record) {
-	c.ID, c.Request, c.Reason, c.Checked = r.ID, cmp.Or(r.Request, c.Request), "", nil
+	c.ID, c.Request, c.Reason, c.Checked, c.checkedHosts = r.ID, cmp.Or(r.Request, c.Request), "", nil, nil
 	if c.Arguments = r.Arguments; c.Arguments == nil {
 		c.Arguments = r.Logged
 	}
 	for _, object := range r.Objects {
 		if name := plainName(object); !slices.Contains(c.Checked, name) {
 			c.Checked = append(c.Checked, name)
+			if strings.HasPrefix(object, "host:") {
+				c.checkedHosts = append(c.checkedHosts, name)
+			}
 		}
 	}
 	if r.Approver != "" {
@@ -129,16 +154,19 @@ func (c *Call) finish(r *audit.Record) {
 
 // noteSandbox takes a decision on a sandbox's connection or file.
 func (c *Call) noteSandbox(r *audit.Record) {
-	list := &c.Blocked
-	if r.Verdict == "allow" {
+	list, allowed := &c.Blocked, r.Verdict == "allow"
+	if allowed {
 		list = &c.Reached
 	}
 	switch name := plainName(r.Tool); {
 	case slices.Contains(*list, name):
 	case len(*list) == maxListed:
-		c.Unlisted++
+		if c.Unlisted++; !allowed {
+			c.unlistedRefusals++
+		}
 	default:
 		*list = append(*list, name)
+		c.sandboxUses = append(c.sandboxUses, sandboxUse{r.Time, r.ID, r.Method, name, r.Reason, allowed})
 	}
 }
 
@@ -147,6 +175,9 @@ func (c *Call) measure() int {
 	size := fixed + len(c.Directory) + len(c.Name) + len(c.Arguments) + len(c.Reason)
 	for _, name := range slices.Concat(c.Checked, c.Reached, c.Blocked) {
 		size += len(name)
+	}
+	for _, use := range c.sandboxUses {
+		size += fixed/8 + len(use.reason)
 	}
 	return size
 }
