@@ -16,16 +16,22 @@ import (
 
 func (a *app) toolsCommand() *cobra.Command {
 	var user, intent string
+	var mine bool
 	command := &cobra.Command{
 		Use:   "tools [CALLER]",
 		Short: "List every tool behind the gate, or those that one caller sees",
 		Example: `  toolgate tools
+  toolgate tools --mine
   toolgate tools agent:ci
   toolgate tools agent:chat --for alice --intent "plan next week"`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := "/admin/tools"
 			switch {
+			case mine && (len(args) == 1 || user != "" || intent != ""):
+				return errors.New("--mine is about you and your agents: leave out the caller, --for and --intent")
+			case mine:
+				return a.listOwnTools(cmd.Context())
 			case len(args) == 1 && !strings.Contains(args[0], ":") && len(cmd.SuggestionsFor(args[0])) > 0:
 				return usageError(cmd, unknownCommand(cmd, args))
 			case len(args) == 1:
@@ -43,6 +49,7 @@ func (a *app) toolsCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&user, "for", "", "the `USER` that the caller acts for")
 	command.Flags().StringVar(&intent, "intent", "", "the `TEXT` of what the person asked for")
+	command.Flags().BoolVar(&mine, "mine", false, "list what you and your agents may use or ask for, with your own key")
 	command.AddCommand(a.showToolCommand(), a.acceptCommand())
 	return command
 }

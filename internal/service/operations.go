@@ -80,6 +80,9 @@ var (
 	ListRequests   = operation(People, (*Request).listRequests)
 	RequestTool    = operation(People, (*Request).requestTool)
 	WhyOwnCall     = operation(People, (*Request).whyOwnCall)
+	GetOwnAccess   = operation(People, (*Request).getOwnAccess)
+
+	ReadActivity = operation(Auditors, (*Request).readActivity).orOwners().spanning(everyStore)
 
 	QueryAudit  = operation(Auditors, (*Request).queryAudit).orOwners().spanning(everyStore)
 	TailAudit   = operation(Auditors, (*Request).tailAudit).orOwners().spanning(everyStore)

@@ -59,6 +59,9 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "GET /admin/requests", service.ListRequests, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/requests", service.RequestTool, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/me/why", service.WhyOwnCall, rest.Strict, rest.Reply)
+	rest.Route(m, "GET /admin/me/access", service.GetOwnAccess, rest.Strict, rest.Reply)
+
+	rest.Route(m, "GET /admin/activity", service.ReadActivity, readActivityQuery, sendActivity)
 
 	rest.Route(m, "GET /admin/audit", service.QueryAudit, readAuditQuery, sendLines)
 	rest.Route(m, "GET /admin/audit/tail", service.TailAudit, untilShutdown(readAuditTail), sendTail)
