@@ -109,7 +109,7 @@ func TestAToolThatIsNamedLikeRaisedCallsOpensNone(t *testing.T) {
 	}
 	offer(`{"type":"object"}`)
 	snapshot := request(t, o.Kit, o.Key("agent:a")).Catalog
-	check(t, o.Service.Catalog.Accept(t.Context(), "s", snapshot.Review("s").Digest, authz.Author{Name: "test"}))
+	check(t, o.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, snapshot.Review("s").Digest))
 	o.expect(t, reader, "one", `{"force":1}`, "a destructive call")
 	offer(`{"type":"object","required":["more"]}`) // it is held now, and keeps its tuples
 	o.expect(t, reader, "one", `{"force":1}`, "a destructive call")

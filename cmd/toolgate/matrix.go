@@ -41,6 +41,9 @@ func (a *app) matrixCommand() *cobra.Command {
 				if m.Past != nil {
 					a.note("%s", m.Past.Note)
 				}
+				if q.Allowed {
+					entries = onlyAllows(entries)
+				}
 				if expected == nil {
 					return matrixfile.Write(a.stdout, format, m, entries)
 				}
@@ -48,13 +51,26 @@ func (a *app) matrixCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&q.Callers.Search, "callers", "", "only callers whose name contains `TEXT`")
-	command.Flags().StringVar(&q.Tools.Search, "tools", "", "only tools whose SERVER/TOOL contains `TEXT`")
+	command.Flags().StringVar(&q.Callers.Search, "callers", "", "only callers whose name contains each word of `TEXT`")
+	command.Flags().StringVar(&q.Tools.Search, "tools", "", "only tools whose SERVER/TOOL, or name for agents, contains each word of `TEXT`")
+	command.Flags().BoolVar(&q.Allowed, "allowed", false, "only the verdicts that allow")
 	headerFlags(command, &q.Headers)
 	atFlag(command, &q.At)
 	command.Flags().StringVar(&format, "format", "table", "`FORMAT`: table, csv or json")
 	command.Flags().StringVar(&expect, "expect", "", "exit 1 if a verdict differs from those in a CSV or JSON `FILE`; what it omits must be denied")
+	command.MarkFlagsMutuallyExclusive("allowed", "expect")
 	return command
+}
+
+// onlyAllows leaves out the denials in the rows of callers who are allowed something else.
+func onlyAllows(entries iter.Seq2[matrixfile.Entry, error]) iter.Seq2[matrixfile.Entry, error] {
+	return func(yield func(matrixfile.Entry, error) bool) {
+		for entry, err := range entries {
+			if (err != nil || entry.Verdict == matrixfile.Allow) && !yield(entry, err) {
+				return
+			}
+		}
+	}
 }
 
 // reportDifferences prints the differences as they are found. With any, the exit status is 1.

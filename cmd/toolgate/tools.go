@@ -96,6 +96,11 @@ func (a *app) noteTools(list service.ToolList, caller []string) {
 			a.note("server %s changed its tools: see how with `toolgate tools accept %[1]s --dry-run`", tool.Server)
 		}
 	}
+	for _, server := range list.Servers {
+		if dropped := list.Dropped[server.Name]; len(dropped) > 0 {
+			a.note("server %s no longer offers %s: see `toolgate tools accept %[1]s --dry-run`", server.Name, term.Count(len(dropped), "pinned tool"))
+		}
+	}
 	for _, server := range list.ChangedInstructions {
 		a.note("server %s has instructions that are not accepted: see them with `toolgate tools accept %[1]s --dry-run`", server)
 	}

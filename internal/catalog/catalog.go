@@ -20,7 +20,7 @@ import (
 )
 
 // ErrMoved means that a server's differences are no longer the ones that were reviewed.
-var ErrMoved = errors.New("the server's tools changed again since that difference was shown: look at the new one")
+var ErrMoved = errors.New("the server's tools changed again since that difference was shown, or it has been accepted since: nothing was accepted, so look at how they differ now")
 
 // A Catalog combines what the upstreams have declared to this process with the pins and tuples in the store.
 type Catalog struct {
@@ -127,8 +127,8 @@ func (c *Catalog) updatePins(ctx context.Context, server string) error {
 	return c.repair(ctx, false)
 }
 
-// Accept pins a server's tools as it offers them now, if the differences are still those that the digest names.
-func (c *Catalog) Accept(ctx context.Context, server, digest string, by authz.Author) error {
+// Accept pins the differences that some digests name, as [Review.Select] finds them, and no other.
+func (c *Catalog) Accept(ctx context.Context, server string, by authz.Author, digests ...string) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	o := (*c.offers.Load())[server]
@@ -136,9 +136,12 @@ func (c *Catalog) Accept(ctx context.Context, server, digest string, by authz.Au
 		return fmt.Errorf("server %q has not been reached, so there is nothing to accept", server)
 	}
 	return c.write(ctx, server, by, false, func(p *pins, _ *roster) (*pins, error) {
-		if p.review(server, o).Digest != digest {
-			return nil, ErrMoved
+		all := p.review(server, o)
+		accepted, err := all.Select(digests)
+		if err != nil {
+			return nil, err
 		}
-		return p.withOffer(o, acceptChanges), nil
+		named := accepted.digests()
+		return p.withOfferExcept(o, all.Filter(func(d Difference) bool { return !named[d.Digest] })), nil
 	})
 }

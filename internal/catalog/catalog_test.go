@@ -125,11 +125,11 @@ func TestPinsSurviveARestartAndOnlyWhatWasShownIsAccepted(t *testing.T) {
 	r.sees("agent:all", erase, read)
 	shown := r.review()
 	r.declare(read, posing, extra)
-	if err := r.Service.Catalog.Accept(t.Context(), "s", shown.Digest, authz.Author{Name: "test"}); !errors.Is(err, catalog.ErrMoved) {
+	if err := r.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, shown.Digest); !errors.Is(err, catalog.ErrMoved) {
 		t.Fatalf("accepting what has moved: %v", err)
 	}
 	r.sees("agent:reader", read)
-	r.must(r.Service.Catalog.Accept(t.Context(), "s", r.review().Digest, authz.Author{Name: "test"}))
+	r.must(r.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, r.review().Digest))
 	r.sees("agent:reader", posing, read)
 	r.sees("agent:all", posing, extra, read)
 }

@@ -21,6 +21,7 @@ const (
 	Added    Change = "new"      // it has no pin, and is held
 	Altered  Change = "changed"  // its schemas or annotations differ, and it is held
 	Reworded Change = "reworded" // only the rest differs, and callers get the pinned definition
+	Dropped  Change = "dropped"  // the server no longer offers it, and its pin waits for its return
 )
 
 // Holds reports whether a tool with this change is hidden until it is accepted.
@@ -33,6 +34,8 @@ func (c Change) Reason() string {
 		return "it is new since the server's tools were pinned"
 	case Altered:
 		return "its schema or annotations changed since it was pinned"
+	case Dropped:
+		return "the server no longer offers it"
 	default:
 		return "its wording changed: callers get the pinned text"
 	}
@@ -43,7 +46,9 @@ type Difference struct {
 	Tool    string         `json:"tool,omitempty"`
 	Change  Change         `json:"change"`
 	Pinned  jsontext.Value `json:"pinned,omitzero"`
-	Offered jsontext.Value `json:"offered"`
+	Offered jsontext.Value `json:"offered,omitzero"`
+	// Digest names exactly this difference, for [Catalog.Accept].
+	Digest string `json:"digest"`
 	// InSessions is set if only some callers' sessions offer this definition.
 	InSessions bool `json:"in_sessions,omitzero"`
 	// Diff holds [Difference.Lines], in the admin API's answers.
@@ -67,52 +72,13 @@ func (d Difference) Lines() []string {
 			return []byte(instructions + "\n")
 		}
 		text, err := jsontext.AppendFormat(nil, definition, jsontext.ReorderRawObjects(true), jsontext.WithIndent("  "))
-		if err != nil { // a new tool has no pin
+		if err != nil { // a new tool has no pin, and a dropped one no offer
 			return nil
 		}
 		return append(text, '\n')
 	}
 	_, hunks, _ := strings.Cut(string(diff.Diff("pinned", indented(d.Pinned), "offered", indented(d.Offered))), "+++ offered\n")
 	return strings.FieldsFunc(hunks, func(r rune) bool { return r == '\n' })
-}
-
-// A Review is all of a server's differences. Its Digest names exactly these, for [Catalog.Accept].
-type Review struct {
-	Server      string       `json:"server"`
-	Differences []Difference `json:"differences"`
-	// Instructions is set if the server's instructions differ. It names no tool, and its definitions are strings.
-	Instructions *Difference `json:"instructions,omitzero"`
-	Digest       string      `json:"digest"`
-}
-
-// Count returns the number of differences, that of the instructions included.
-func (r Review) Count() int {
-	if r.Instructions != nil {
-		return len(r.Differences) + 1
-	}
-	return len(r.Differences)
-}
-
-func (p *pins) review(server string, o *offer) Review {
-	r := Review{Server: server}
-	if p == nil || o == nil {
-		return r
-	}
-	for i, d := range slices.Concat(o.definitions[Tools], o.extras[Tools]) {
-		if pinned, change := p.Tools[d.name].match(d.json); change != "" {
-			r.Differences = append(r.Differences, Difference{Tool: d.name, Change: change, Pinned: pinned, Offered: d.json, InSessions: i >= len(o.definitions[Tools])})
-		}
-	}
-	slices.SortStableFunc(r.Differences, func(a, b Difference) int { return strings.Compare(a.Tool, b.Tool) })
-	digest := sha256.New()
-	for _, d := range r.Differences {
-		fmt.Fprintf(digest, "%s\n%s\n", []byte(d.Pinned), []byte(d.Offered))
-	}
-	if r.Instructions = instructionsDifference(p.Instructions, o.instructions.Text); r.Instructions != nil {
-		fmt.Fprintf(digest, "%q\n%q\n", p.Instructions, o.instructions.Text)
-	}
-	r.Digest = hex.EncodeToString(digest.Sum(nil)[:16])
-	return r
 }
 
 // compare returns how a definition differs from its pin, or "" if it means the same.

@@ -53,7 +53,7 @@ func TestNoPersonIsShownWhatWasReadUnderAnothersLogin(t *testing.T) {
 	expect("carol", `"search"`, "Tells the time.", "prompt_carol", "!alice", "!only_carol", "!pages of carol")
 	expect("bob", `"search"`, `"time"`, "get the link", "!alice", "!carol")
 
-	r.must(r.Service.Catalog.Accept(t.Context(), "s", r.review().Digest, authz.Author{Name: "test"}))
+	r.must(r.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, r.review().Digest))
 	expect("alice", "Hello alice", "!carol")
 	expect("carol", "pages of carol", "only_carol", "!alice")
 	expect("bob", "!alice", "!carol")
@@ -72,7 +72,7 @@ func TestTheWordingOfASessionsToolReachesNoOtherCaller(t *testing.T) {
 		r.must(err)
 	}
 	offer("agent:first")
-	r.must(r.Service.Catalog.Accept(t.Context(), "s", r.review().Digest, authz.Author{Name: "test"}))
+	r.must(r.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, r.review().Digest))
 	offer("agent:all")
 	if shown := strings.Join(r.shown("agent:all"), ""); !strings.Contains(shown, `"mine"`) || strings.Contains(shown, "agent:") {
 		t.Errorf("it is shown %s", shown)

@@ -124,6 +124,37 @@ func (p *pins) withOffer(o *offer, how update) *pins {
 	return next
 }
 
+// withOfferExcept returns the pins with all of an offer accepted, but for some of its differences.
+func (p *pins) withOfferExcept(o *offer, left Review) *pins {
+	rest := *o
+	rest.definitions, rest.extras = maps.Clone(o.definitions), maps.Clone(o.extras)
+	isLeft := func(d definition) bool {
+		return slices.ContainsFunc(left.Differences, func(other Difference) bool { return bytes.Equal(other.Offered, d.json) })
+	}
+	rest.definitions[Tools] = nil
+	for _, d := range o.definitions[Tools] {
+		if isLeft(d) {
+			d.json = p.Tools[d.name].Definition
+		}
+		if d.json != nil {
+			rest.definitions[Tools] = append(rest.definitions[Tools], d)
+		}
+	}
+	if o.extras != nil {
+		rest.extras[Tools] = slices.DeleteFunc(slices.Clone(o.extras[Tools]), isLeft)
+	}
+	if left.Instructions != nil {
+		rest.instructions.Text = p.Instructions
+	}
+	next := p.withOffer(&rest, acceptChanges)
+	for _, d := range slices.Concat(left.Dropped, left.Differences) {
+		if !next.hasTool(d.Tool) && p.hasTool(d.Tool) {
+			next.Tools[d.Tool] = p.Tools[d.Tool]
+		}
+	}
+	return next
+}
+
 func names(list []definition) (names []string) {
 	for _, d := range list {
 		names = append(names, d.name)

@@ -233,8 +233,7 @@ func (c *Catalog) report(s *Snapshot) {
 			continue
 		}
 		c.reported[server] = part
-		sameScope := func(a, b Difference) bool { return a.InSessions == b.InSessions }
-		if before == nil || before.review.Digest != part.review.Digest || !slices.EqualFunc(before.review.Differences, part.review.Differences, sameScope) {
+		if before == nil || before.review.Digest != part.review.Digest {
 			for _, d := range part.review.Differences {
 				c.log.Warn("a tool differs from its pin", "server", server, "tool", d.Tool, "held", d.Change.Holds(), "why", d.Reason(),
 					"next", "toolgate tools accept "+server+" --dry-run")

@@ -59,7 +59,7 @@ func newServerCatalog(server string, b serverInputs) *serverCatalog {
 		b.offer = s.wanted.storedOffer(server) // s.offer stays nil, which marks its items as stored
 	}
 	if b.FollowChanges {
-		s.review.Differences = nil // the pins are about to be updated, or another replica has pinned a newer offer
+		s.review.Differences, s.review.Dropped = nil, nil // the pins are about to be updated, or another replica has pinned a newer offer
 		if !b.offer.instructions.Personal {
 			s.review.Instructions = nil
 		}

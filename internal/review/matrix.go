@@ -13,20 +13,21 @@ import (
 	"github.com/toolgate/toolgate/internal/identity"
 )
 
-// A Range selects the names that contain Search, in any case, and then a page of them. A zero Limit is all.
+// A Range selects the names that contain each word of Search, in any case, and then a page of them. A zero Limit is all.
 type Range struct {
 	Search string `json:"search,omitempty"`
 	Offset uint   `json:"offset,omitzero"`
 	Limit  uint   `json:"limit,omitzero"`
 }
 
-// Has reports whether the search finds a name.
-func (r Range) Has(name string) bool {
-	return strings.Contains(strings.ToLower(name), strings.ToLower(r.Search))
+// Has reports whether the search finds something that has these names. SERVER/TOOL is also found as agents see it, SERVER__TOOL.
+func (r Range) Has(names ...string) bool {
+	text := strings.ToLower(strings.Join(names, " "))
+	text += " " + strings.Replace(text, "/", "__", 1)
+	return !slices.ContainsFunc(strings.Fields(strings.ToLower(r.Search)), func(word string) bool { return !strings.Contains(text, word) })
 }
 
 func (r Range) page(names []string) (selected []string, total int) {
-	names = slices.DeleteFunc(names, func(name string) bool { return !r.Has(name) })
 	selected = names[min(r.Offset, uint(len(names))):]
 	if r.Limit > 0 {
 		selected = selected[:min(r.Limit, uint(len(selected)))]
@@ -38,6 +39,10 @@ func (r Range) page(names []string) (selected []string, total int) {
 type MatrixQuestion struct {
 	Callers Range `json:"callers"`
 	Tools   Range `json:"tools"`
+	// Allowed leaves out the callers who may use none of the selected tools.
+	Allowed bool `json:"allowed,omitzero"`
+	// Unless is the Version of an earlier answer to the same question. While that holds, the answer is only Unchanged.
+	Unless string `json:"unless,omitempty"`
 	Headers
 	// At, unless zero, is the moment to answer for.
 	At time.Time `json:"at,omitzero"`
@@ -50,6 +55,11 @@ type Matrix struct {
 	Tools        []string `json:"tools"` // as SERVER/TOOL
 	TotalCallers int      `json:"total_callers"`
 	TotalTools   int      `json:"total_tools"`
+	// MoreCallers is set if the search for allowed callers stopped after this page, so that TotalCallers is only a lower bound.
+	MoreCallers bool `json:"more_callers,omitzero"`
+	// Version is for [MatrixQuestion.Unless]. It does not cover a row that is Timed, and is empty if changes cannot be told cheaply.
+	Version   string `json:"version,omitempty"`
+	Unchanged bool   `json:"unchanged,omitzero"`
 	// Past is set if it is the matrix of an earlier moment.
 	Past *Past `json:"past,omitzero"`
 
@@ -62,6 +72,8 @@ type Matrix struct {
 type Row struct {
 	Caller string `json:"caller"`
 	Cells  []Cell `json:"cells"`
+	// Timed is set if the passing of time may change the row, as when a grant expires.
+	Timed bool `json:"timed,omitzero"`
 }
 
 // MayAsk is the reason for a tool that a caller sees only since they may ask for it.
@@ -84,12 +96,16 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 	if err != nil {
 		return nil, err
 	}
-	m := &Matrix{Past: r.past(), request: request}
+	m := &Matrix{Past: r.past(), request: request, Version: matrixVersion(request)}
+	if m.Unchanged = q.Unless != "" && q.Unless == m.Version; m.Unchanged {
+		return m, nil
+	}
 	var objects []string
 	byName := map[string]*catalog.Item{}
 	for _, item := range request.Catalog.ForAll().Items(catalog.Tools, "") {
-		name := item.Server + "/" + item.Name
-		m.Tools, byName[name] = append(m.Tools, name), item
+		if name := item.Server + "/" + item.Name; q.Tools.Has(name, item.Alias) {
+			m.Tools, byName[name] = append(m.Tools, name), item
+		}
 	}
 	slices.Sort(m.Tools)
 	m.Tools, m.TotalTools = q.Tools.page(m.Tools)
@@ -109,6 +125,9 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 	}
 	callers = append(callers, teams...)
 	keys, err := r.Identity.Keys(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, k := range keys {
 		if !q.At.IsZero() && k.Created.After(q.At) {
 			continue
@@ -118,8 +137,61 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 		}
 	}
 	slices.Sort(callers)
-	m.Callers, m.TotalCallers = q.Callers.page(slices.Compact(callers))
+	callers = slices.DeleteFunc(slices.Compact(callers), func(caller string) bool { return !q.Callers.Has(caller) })
+	if q.Allowed {
+		callers, err = m.allowedCallers(ctx, callers, q.Callers)
+	}
+	m.Callers, m.TotalCallers = q.Callers.page(callers)
 	return m, err
+}
+
+// versionLifetime bounds how long a version holds, since a database that is put back repeats its revisions.
+const versionLifetime = time.Minute
+
+var versionSeed = maphash.MakeSeed()
+
+// matrixVersion names all that this process makes a matrix from, but for the clock. The tuples on an OpenFGA server have no revision.
+func matrixVersion(request *gate.Request) string {
+	if request.Gate.Config.OpenFGA != nil || !request.View.At.IsZero() {
+		return ""
+	}
+	type inputs struct {
+		gate     *gate.Gate
+		catalog  *catalog.Snapshot
+		revision uint64
+		period   int64
+	}
+	now := inputs{request.Gate, request.Catalog, request.View.Revision, request.Now.Truncate(versionLifetime).Unix()}
+	return strconv.FormatUint(maphash.Comparable(versionSeed, now), 16)
+}
+
+// allowedCallers returns the callers who may use one of the matrix's tools, as far as the first after a page.
+func (m *Matrix) allowedCallers(ctx context.Context, callers []string, page Range) (allowed []string, _ error) {
+	for _, caller := range callers {
+		if found := uint(len(allowed)); page.Limit > 0 && found > page.Offset && found-page.Offset > page.Limit {
+			m.MoreCallers = true
+			break
+		}
+		// The table is much cheaper to ask than the caller's tool list.
+		related, err := m.table.Row(ctx, caller)
+		if err != nil {
+			return nil, err
+		}
+		if len(related) == 0 {
+			continue
+		}
+		row, err := m.Row(ctx, caller)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(row.Cells, func(c Cell) bool { return c.Allowed }) {
+			allowed = append(allowed, caller)
+		}
+		if row.Timed {
+			m.Version = "" // the clock may change who is on the page
+		}
+	}
+	return allowed, nil
 }
 
 // Row takes its verdicts from the caller's tool list, and its reasons from the graph.
@@ -135,7 +207,7 @@ func (m *Matrix) Row(ctx context.Context, caller string) (Row, error) {
 		listed[item] = true
 	}
 	accessByObject, err := m.table.Row(ctx, caller)
-	row := Row{Caller: caller}
+	row := Row{Caller: caller, Timed: listing.Timed}
 	for i, item := range m.items {
 		access, related := accessByObject[item.Object]
 		if !related && !listed[item] {

@@ -53,6 +53,8 @@ type ToolList struct {
 	Servers []upstream.Status `json:"servers"`
 	// ChangedInstructions names the servers whose instructions differ from their pins.
 	ChangedInstructions []string `json:"changed_instructions,omitempty"`
+	// Dropped names, by server, the pinned tools that it no longer offers.
+	Dropped map[string][]string `json:"dropped,omitempty"`
 	// LeftOut are the tools, prompts and resources whose definitions cannot be served.
 	LeftOut []catalog.Fault `json:"left_out,omitempty"`
 }
@@ -64,10 +66,7 @@ type ToolsRequest struct {
 }
 
 func (r *Request) listTools(ctx context.Context, in *ToolsRequest) (*ToolList, error) {
-	for _, server := range r.setup.Upstreams {
-		server.RefreshIfStale()
-	}
-	list := &ToolList{Servers: r.serverStatuses()}
+	list := &ToolList{Servers: r.serverStatuses(), Dropped: map[string][]string{}}
 	snapshot, err := r.catalog(ctx)
 	if err != nil {
 		return nil, err
@@ -86,6 +85,9 @@ func (r *Request) listTools(ctx context.Context, in *ToolsRequest) (*ToolList, e
 		list.Tools = r.allTools(snapshot)
 		for _, server := range list.Servers {
 			list.LeftOut = append(list.LeftOut, snapshot.Faults(server.Name)...)
+			for _, d := range snapshot.Review(server.Name).Dropped {
+				list.Dropped[server.Name] = append(list.Dropped[server.Name], d.Tool)
+			}
 		}
 	}
 	list.Tools = slices.DeleteFunc(list.Tools, func(t Tool) bool { return r.hides(t.Server) })
@@ -94,7 +96,11 @@ func (r *Request) listTools(ctx context.Context, in *ToolsRequest) (*ToolList, e
 	return list, err
 }
 
+// serverStatuses also has those servers read again that announce no changes, so that a later answer follows them.
 func (r *Request) serverStatuses() []upstream.Status {
+	for _, server := range r.setup.Upstreams {
+		server.RefreshIfStale()
+	}
 	return slices.DeleteFunc(r.setup.Upstreams.Statuses(), func(s upstream.Status) bool { return r.hides(s.Name) })
 }
 
@@ -161,6 +167,10 @@ type ServerStatus struct {
 	upstream.Status
 	Tools       int `json:"tools"`
 	Differences int `json:"differences"`
+	// Dropped counts the pinned tools that it no longer offers.
+	Dropped int `json:"dropped"`
+	// Reached is false until this process has read its tools, and so could compare them with their pins.
+	Reached bool `json:"reached"`
 }
 
 func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error) {
@@ -170,7 +180,11 @@ func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error)
 	}
 	list := new(ServerList)
 	for _, status := range r.serverStatuses() {
-		list.Servers = append(list.Servers, ServerStatus{status, len(snapshot.Items(catalog.Tools, status.Name)), snapshot.Review(status.Name).Count()})
+		review := snapshot.Review(status.Name)
+		list.Servers = append(list.Servers, ServerStatus{
+			Status: status, Tools: len(snapshot.Items(catalog.Tools, status.Name)),
+			Differences: review.Count(), Dropped: len(review.Dropped), Reached: snapshot.Capabilities(status.Name) != nil,
+		})
 	}
 	return list, nil
 }
@@ -197,6 +211,7 @@ func (r *Request) reviewTools(ctx context.Context, _ *None) (catalog.Review, err
 		}
 	}
 	review := snapshot.Review(server)
+	review.Stale = slices.ContainsFunc(r.serverStatuses(), func(s upstream.Status) bool { return s.Name == server && s.State != upstream.Up })
 	review.Differences = slices.Clone(review.Differences)
 	for i, d := range review.Differences {
 		review.Differences[i].Diff, review.Differences[i].Summary = d.Lines(), d.Summarize(snapshot.RulesFor(server, d.Tool))
@@ -208,9 +223,10 @@ func (r *Request) reviewTools(ctx context.Context, _ *None) (catalog.Review, err
 	return review, nil
 }
 
-// An Acceptance names the differences that were reviewed.
+// An Acceptance names the differences that were reviewed: all of a server's by the review's Digest, or some by their own Digests.
 type Acceptance struct {
-	Digest string `json:"digest"`
+	Digest  string   `json:"digest,omitempty"`
+	Digests []string `json:"digests,omitempty"`
 }
 
 // acceptTools answers with the differences that it accepted.
@@ -219,16 +235,36 @@ func (r *Request) acceptTools(ctx context.Context, in *Acceptance) (catalog.Revi
 	if err != nil {
 		return review, err
 	}
-	if in.Digest == "" {
+	digests := in.Digests
+	if in.Digest != "" {
+		digests = append(digests, in.Digest)
+	}
+	if len(digests) == 0 {
 		return review, invalid("digest is missing: take it from GET /admin/servers/%s/held", review.Server)
 	}
-	if err = catalog.ErrMoved; in.Digest == review.Digest {
-		err = r.service.Catalog.Accept(ctx, review.Server, in.Digest, r.author())
+	if review, err = review.Select(digests); err == nil {
+		err = r.service.Catalog.Accept(ctx, review.Server, r.serverAuthor(), digests...)
 	}
 	if errors.Is(err, catalog.ErrMoved) {
 		err = &Error{Kind: Conflict, Code: "tools_changed", Message: err.Error()}
 	}
 	return review, err
+}
+
+// serverAuthor returns the caller as the author of a change to the target server. An owner must still own it once the change has the write lock.
+func (r *Request) serverAuthor() authz.Author {
+	by := r.author()
+	if r.owner == nil {
+		return by
+	}
+	confirmCaller := by.Guard
+	by.Guard = func(ctx context.Context, view *authz.View) error {
+		if err := confirmCaller(ctx, view); err != nil {
+			return err
+		}
+		return owner.ConfirmServer(ctx, view, r.owner.Person, r.Target.Server)
+	}
+	return by
 }
 
 func (r *Request) catalog(ctx context.Context) (*catalog.Snapshot, error) {

@@ -42,7 +42,7 @@ func review(t *testing.T, k *servertest.Kit) catalog.Review {
 }
 
 func accept(t *testing.T, k *servertest.Kit) {
-	if err := k.Service.Catalog.Accept(t.Context(), "s", review(t, k).Digest, authz.Author{Name: "test"}); err != nil {
+	if err := k.Service.Catalog.Accept(t.Context(), "s", authz.Author{Name: "test"}, review(t, k).Digest); err != nil {
 		t.Fatal(err)
 	}
 }
