@@ -50,6 +50,8 @@ type serverStatus struct {
 	Held  []string `json:"held,omitempty"`
 	// Unchecked are hidden, since the server has checks and none covers them.
 	Unchecked []string `json:"unchecked,omitempty"`
+	// Dropped are pinned, and the server no longer offers them.
+	Dropped []string `json:"dropped,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -95,7 +97,7 @@ func (s *gateStatus) ask(ctx context.Context, c *localConfig) error {
 		return err
 	}
 	for _, status := range list.Servers {
-		row := serverStatus{Status: status}
+		row := serverStatus{Status: status, Dropped: list.Dropped[status.Name]}
 		for _, tool := range list.Tools {
 			switch {
 			case tool.Server != status.Name:
@@ -156,6 +158,9 @@ func (a *app) printStatus(s *gateStatus, c *localConfig) error {
 	for _, row := range s.Servers {
 		if len(row.Held) > 0 {
 			line("held", "%s of %s: see `toolgate tools accept %[2]s --dry-run`", term.Count(len(row.Held), "tool"), row.Name)
+		}
+		if len(row.Dropped) > 0 {
+			line("dropped", "%s of %s: see `toolgate tools accept %[2]s --dry-run`", term.Count(len(row.Dropped), "tool"), row.Name)
 		}
 		if len(row.Unchecked) > 0 {
 			line("hidden", "%s of %s, which no rule with checks covers: `toolgate doctor` says what to add", term.Count(len(row.Unchecked), "tool"), row.Name)

@@ -34,6 +34,8 @@ type Fix struct {
 	// Others is how many other users would gain the same access. With Everyone, a wildcard would too.
 	Others   int  `json:"others"`
 	Everyone bool `json:"everyone,omitzero"`
+	// Covers holds the wildcards that would gain it, and the usersets that it is granted to. Each stands for any number of callers.
+	Covers []string `json:"covers,omitempty"`
 	// Also is how many other objects of the type the user would gain. It is not counted on a remote graph.
 	Also int `json:"also"`
 	// Below holds the ancestors of the object below which the written tuples open everything.
@@ -53,6 +55,7 @@ func (f Fix) And(next Fix) Fix {
 		Write: slices.Concat(f.Write, next.Write), Delete: slices.Concat(f.Delete, next.Delete), Commands: slices.Concat(f.Commands, next.Commands),
 		Others: max(f.Others, next.Others), Everyone: f.Everyone || next.Everyone, Also: f.Also + next.Also, Below: slices.Compact(slices.Concat(f.Below, next.Below)),
 	}
+	both.Covers = sortedSet(slices.Concat(f.Covers, next.Covers))
 	both.Reach = both.reach()
 	return both
 }
@@ -265,11 +268,21 @@ func (r *search) countOthers(ctx context.Context, fix *Fix, gains func(subject s
 			continue
 		}
 		if isWildcard(subject) {
-			fix.Everyone = true
+			fix.Covers = append(fix.Covers, subject)
 		} else {
 			fix.Others++
 		}
 	}
+	if StandsFor(r.subject) != "" {
+		fix.Covers = append(fix.Covers, r.subject)
+	}
+	for _, t := range fix.Write {
+		if isGroup(t.User) && gains(t.User) {
+			fix.Covers = append(fix.Covers, t.User)
+		}
+	}
+	fix.Covers = sortedSet(fix.Covers)
+	fix.Everyone = slices.ContainsFunc(fix.Covers, isWildcard)
 	return ctx.Err()
 }
 

@@ -16,6 +16,8 @@ func isGroup(subject string) bool { return strings.Contains(subject, "#") }
 // StandsFor says in words whom a wildcard or a userset covers. For one caller it returns "".
 func StandsFor(subject string) string {
 	switch {
+	case subject == "user:*":
+		return "every person"
 	case isWildcard(subject):
 		return "every " + typeOf(subject)
 	case isGroup(subject):

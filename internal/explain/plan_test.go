@@ -221,7 +221,7 @@ func TestPlanInWords(t *testing.T) {
 	plan.Others = jsonlist.Of([]AccessChange{{Relation: "can_approve", Users: []string{"user:bo"}, Loses: tools}})
 	plan.Warnings = jsonlist.Of([]string{"tool:fs/\x1b does not exist"})
 	err := plan.Write(&text, false)
-	want := "each of 30 callers (" + strings.Join(numbered("agent:%02d", 20), ", ") + " and 10 more, whom --all-callers names) and every user (user:*):\n" +
+	want := "each of 30 callers (" + strings.Join(numbered("agent:%02d", 20), ", ") + " and 10 more, whom --all-callers names) and every person (user:*):\n" +
 		strings.Join(numbered("  loses tool:fs/%02d\n", 13), "") +
 		`each of 2 callers (user:al, user:\x1b) has the same change as agent:00, but:
   also gains tool:db/query
@@ -230,7 +230,7 @@ user:bo gains tool:fs/00
 user:bo loses tool:fs/01
 anyone in team:temps#member gains tool:fs/00
 ` + strings.Join(numbered("user:bo loses can_approve on tool:fs/%02d\n", 13), "") +
-		`The tools of 33 callers and every user and anyone in 1 team would change: 4 gained, 428 lost.
+		`The tools of 33 callers and every person and anyone in 1 team would change: 4 gained, 428 lost.
 Other access would change: 0 gained, 13 lost.
 warning: tool:fs/\x1b does not exist
 `

@@ -59,17 +59,32 @@ func (a *Answer) Reasons() string {
 	return text.String()
 }
 
+// WhoGains says whom a fix lets in, beside the one caller who was asked about.
+func (f Fix) WhoGains() string {
+	var parts []string
+	for _, subject := range f.Covers {
+		if isWildcard(subject) {
+			parts = append(parts, StandsFor(subject)+" gains")
+		} else {
+			parts = append(parts, "anyone in "+subject+" gains")
+		}
+	}
+	switch {
+	case f.Others > 0 && len(parts) > 0:
+		return strings.Join(parts, " and ") + " (" + term.Count(f.Others, "other") + " known by name)"
+	case len(parts) > 0:
+		return strings.Join(parts, " and ")
+	case f.Others > 0:
+		return term.Count(f.Others, "other") + " would gain it too"
+	case slices.ContainsFunc(f.Delete, func(k tuples.Key) bool { return StandsFor(k.User) != "" }):
+		return "nobody else gains this access" // others who are unblocked may gain something else
+	}
+	return "nobody else gains"
+}
+
 // reach says who and what else a fix would open.
 func (f Fix) reach() string {
-	reach := "nobody else gains"
-	switch {
-	case f.Everyone:
-		reach = "everyone gains it too"
-	case f.Others > 0:
-		reach = term.Count(f.Others, "other") + " would gain it too"
-	case slices.ContainsFunc(f.Delete, func(k tuples.Key) bool { return isWildcard(k.User) || strings.Contains(k.User, "#") }):
-		reach += " this access" // others who are unblocked may gain something else
-	}
+	reach := f.WhoGains()
 	if len(f.Below) > 0 {
 		reach += "; it opens all below " + strings.Join(f.Below, " and ")
 	} else if f.Also > 0 && len(f.Delete) == 0 {
@@ -77,7 +92,11 @@ func (f Fix) reach() string {
 	}
 	// A block holds back every relation and type, so no count for one question gives its scope.
 	for _, k := range f.Delete {
-		reach += "; it unblocks " + k.User + " on " + k.Object + " and below, for every grant there"
+		whom := k.User
+		if isWildcard(whom) {
+			whom = StandsFor(whom) + " (" + whom + ")"
+		}
+		reach += "; it unblocks " + whom + " on " + k.Object + " and below, for every grant there"
 	}
 	return reach
 }

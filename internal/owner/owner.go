@@ -4,6 +4,7 @@ package owner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -38,10 +39,8 @@ func Find(ctx context.Context, view *authz.View, person string) (*Owner, error) 
 				o.Teams = append(o.Teams, object)
 				continue
 			}
-			// A block reaches a server through its catalog tuples, which one that has never been reached lacks.
 			name := strings.TrimPrefix(object, "server:")
-			facts := engine.Facts{Now: now, Tuples: catalog.ServerTuples(m, name)}
-			if manages, err := view.Check(ctx, engine.Query{User: person, Relation: model.CanManage, Object: object, Facts: facts}); err != nil {
+			if manages, err := managesServer(ctx, view, person, name, now); err != nil {
 				return nil, err
 			} else if manages {
 				o.Servers = append(o.Servers, name)
@@ -49,6 +48,21 @@ func Find(ctx context.Context, view *authz.View, person string) (*Owner, error) 
 		}
 	}
 	return o, nil
+}
+
+// ConfirmServer returns [ErrForbidden] unless a person owns a server. It asks only one Check, so it may run under the write lock.
+func ConfirmServer(ctx context.Context, view *authz.View, person, server string) error {
+	manages, err := managesServer(ctx, view, person, server, time.Now())
+	if err == nil && !manages {
+		err = fmt.Errorf("%w: %s no longer owns server %s", ErrForbidden, person, server)
+	}
+	return err
+}
+
+func managesServer(ctx context.Context, view *authz.View, person, server string, now time.Time) (bool, error) {
+	// A block reaches a server through its catalog tuples, which one that has never been reached lacks.
+	facts := engine.Facts{Now: now, Tuples: catalog.ServerTuples(view.Model(), server)}
+	return view.Check(ctx, engine.Query{User: person, Relation: model.CanManage, Object: tuples.Server(server), Facts: facts})
 }
 
 // OwnsAny reports whether the person owns a server or a team.

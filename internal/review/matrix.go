@@ -2,7 +2,9 @@ package review
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 

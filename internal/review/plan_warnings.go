@@ -59,7 +59,7 @@ func unknownItem(ctx context.Context, request *gate.Request, kind catalog.Kind, 
 		return "", nil
 	}
 	if kind == catalog.Tools && known.Held(server, name) != "" {
-		return object + " is held until `toolgate tools accept` accepts it", nil
+		return object + " is held until it is accepted: `toolgate tools accept SERVER --dry-run` shows what changed", nil
 	}
 	// The graph also has a tool's raised calls, and the prompts of a server that is down.
 	if links, err := request.View.Read(ctx, tuples.Filter{User: tuples.Server(server), Relation: "server", Object: object}); err != nil || len(links) > 0 {

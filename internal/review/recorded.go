@@ -142,7 +142,7 @@ func nextStep(record *audit.Record) string {
 	case says("the task token"):
 		return "no grant widens a task token: make one that names what it needs"
 	case says("the tool is held"):
-		return "no grant releases a held tool: `toolgate tools accept SERVER` shows what changed, and accepts it"
+		return "no grant releases a held tool: `toolgate tools accept SERVER --dry-run` shows what changed, and how to accept exactly that"
 	case stage == decision.Arguments && says("must satisfy"):
 		return "no grant overrides a rule's `require`: change the arguments, or the rule"
 	case stage == decision.Arguments && says("inputSchema"):

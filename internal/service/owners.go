@@ -194,7 +194,7 @@ func (r *Request) keepOwnFixes(answers []*explain.Answer) {
 		})
 		for i, f := range a.Fixes {
 			if slices.ContainsFunc(append(tuples.Keys(f.Write), f.Delete...), func(k tuples.Key) bool { return tuples.ServerOf(k.Object) == "" }) {
-				a.Fixes[i].Also, a.Fixes[i].Reach = 0, "it changes all else that the team has, too"
+				a.Fixes[i].Also, a.Fixes[i].Reach = 0, f.WhoGains()+"; it changes all else that the team has, too"
 			}
 		}
 	}

@@ -11,8 +11,10 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/config"
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/catalog"
 	"github.com/toolgate/toolgate/internal/identity"
+	"github.com/toolgate/toolgate/internal/owner"
 	"github.com/toolgate/toolgate/internal/text/suggest"
 	"github.com/toolgate/toolgate/internal/upstream"
 )
