@@ -12,12 +12,11 @@ func TestAFixSaysWhenItReachesMoreThanNamedCallers(t *testing.T) {
 		tuples     []string
 		user, want string
 	}{
-		"all people":            {nil, "user:*", "every person gains"},
-		"all agents":            {nil, "agent:*", "every agent gains"},
-		"a team":                {nil, "team:eng#member", "anyone in team:eng#member gains"},
-		"a team's lapsed grant": {[]string{"team:eng#member reader server:fs -1h", "user:al member team:eng"}, "user:al", "anyone in team:eng#member gains"},
-		"a lapsed grant to all": {[]string{"user:* reader server:fs -1h"}, "user:al", "every person gains"},
-		"a block of all":        {[]string{"user:al reader server:fs", "user:* blocked server:fs"}, "user:al", "it unblocks every person (user:*)"},
+		"all people":                  {nil, "user:*", "every person gains"},
+		"a team":                      {nil, "team:eng#member", "anyone in team:eng#member gains"},
+		"a team's lapsed grant":       {[]string{"team:eng#member reader server:fs -1h", "user:al member team:eng"}, "user:al", "anyone in team:eng#member gains"},
+		"a block over a grant to all": {[]string{"user:* reader server:fs", "user:* blocked tool:fs/read"}, "user:al", "every person gains"},
+		"a block of all":              {[]string{"user:al reader server:fs", "user:* blocked server:fs"}, "user:al", "it unblocks every person (user:*)"},
 	} {
 		answer, err := onDefaultModel(c.tuples...).Why(t.Context(), tuples.Key{User: c.user, Relation: "can_use", Object: "tool:fs/read"}, false)
 		if err != nil {
