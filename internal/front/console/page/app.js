@@ -1,60 +1,69 @@
-// The console's frame: who is logged in, and which page shows. Each page is a function in its own file.
-import { call, key, report } from "./api.js";
-import { approvals } from "./approvals.js";
-import { decisions } from "./decisions.js";
-import { fill, h } from "./dom.js";
-import { login, redeem } from "./login.js";
-import { matrix } from "./matrix.js";
-import { upstreams } from "./upstreams.js";
+// The console's frame: who is logged in, and which page shows. Each page is a component in its own file.
+import { call, key, useAction, useQuery } from "./api.js";
+import { Approvals, useWaiting } from "./approvals.js";
+import { Decisions } from "./decisions.js";
+import { h, Name, Problem, render, useEffect, useState } from "./dom.js";
+import { Grants } from "./grants.js";
+import { Login, redeem } from "./login.js";
+import { Matrix } from "./matrix.js";
+import { go, href, useRoute } from "./route.js";
+import { Upstreams } from "./upstreams.js";
 
-const pages = { Decisions: decisions, Matrix: matrix, Approvals: approvals, Upstreams: upstreams };
-const [nav, account, main] = ["nav", "#me", "main"].map((selector) => document.querySelector(selector));
-let showing = new AbortController();
+const operates = (me) => me.role === "admin" || me.role === "auditor";
+const owns = (me) => operates(me) || me.owns?.length > 0;
 
-async function whoIsHere() {
-  const [, code] = location.hash.split("#login?code=");
-  if (code) {
-    history.replaceState(null, "", location.pathname);
-    await redeem(code);
-  }
-  return key.get() && call("GET", "/admin/me");
+// The server decides what a login may do. opens only hides the pages that it would refuse.
+const pages = [
+  { id: "decisions", title: "Decisions", Page: Decisions, opens: operates },
+  { id: "matrix", title: "Matrix", Page: Matrix, opens: operates },
+  { id: "approvals", title: "Approvals", Page: Approvals, opens: () => true },
+  { id: "grants", title: "Grants", Page: Grants, opens: owns },
+  { id: "upstreams", title: "Upstreams", Page: Upstreams, opens: owns },
+];
+
+function Console() {
+  const route = useRoute();
+  const [problem, setProblem] = useState();
+  const login = useQuery(async (signal) => key.get() && call("GET", "/admin/me", undefined, signal), [], { every: 3000 });
+  const code = route.page === "login" && route.params.code;
+  useEffect(() => {
+    if (!code) return;
+    go("", {}, { replace: true });
+    redeem(code).then(login.refresh, setProblem);
+  }, [code]);
+  useEffect(() => {
+    const end = ({ detail }) => {
+      key.forget();
+      setProblem(detail);
+      login.refresh();
+    };
+    addEventListener("loggedout", end);
+    return () => removeEventListener("loggedout", end);
+  }, []);
+  if (login.data) return h(Frame, { me: login.data, route, onLogOut: login.refresh });
+  return [h("header", {}, h(Brand)), h("main", {}, !key.get() && h(Login, { problem, onKey: login.refresh }))];
 }
 
-async function show() {
-  showing.abort();
-  const { signal } = (showing = new AbortController());
-  report();
-  const me = await whoIsHere().catch(report);
-  if (signal.aborted) return;
-  if (!me) {
-    fill(nav);
-    fill(account);
-    fill(main, login(show));
-    return;
-  }
-  const open = me.role === "admin" || me.role === "auditor" ? Object.keys(pages) : ["Approvals"];
-  const hash = (name) => `#${name.toLowerCase()}`;
-  const current = open.find((name) => hash(name) === location.hash) ?? open[0];
-  const inNav = nav.contains(document.activeElement);
-  fill(nav, open.map((name) => h("a", { href: hash(name), "aria-current": name === current && "page" }, name)));
-  if (inNav) nav.querySelector("[aria-current]").focus();
-  fill(account, h("code", {}, me.principal), h("button", { id: "logout", onclick: logOut }, "Log out"));
-  document.title = `${current} · toolgate`;
-  fill(main, pages[current](signal, me));
+const Brand = () => h("span", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), "toolgate");
+
+function Frame({ me, route, onLogOut }) {
+  const open = pages.filter((page) => page.opens(me));
+  const current = open.find((page) => page.id === route.page) ?? open[0];
+  const waiting = useWaiting(me);
+  const logOut = useAction(async () => {
+    await call("DELETE", "/admin/me");
+    key.forget();
+    onLogOut();
+  });
+  document.title = `${waiting ? `(${waiting}) ` : ""}${current.title} · toolgate`;
+  return [
+    h("header", {},
+      h(Brand),
+      h("nav", { "aria-label": "Pages" }, open.map((page) => h("a", { href: href(page.id), "aria-current": page === current ? "page" : undefined }, page.title))),
+      h("span", { id: "me" }, h(Name, {}, me.principal), h("button", { id: "logout", onClick: () => logOut.run() }, "Log out"))),
+    h("div", { id: "problem" }, h(Problem, { error: logOut.error })),
+    h("main", {}, h(current.Page, { me, params: route.params })),
+  ];
 }
 
-async function logOut() {
-  await call("DELETE", "/admin/me").catch(report);
-  key.forget();
-  show();
-}
-
-// A gate in the background ends when nothing uses it, and an open page counts as use.
-setInterval(() => fetch("icon.svg", { method: "HEAD" }).catch(() => {}), 60_000);
-
-addEventListener("hashchange", show);
-addEventListener("loggedout", () => {
-  key.forget();
-  if (account.hasChildNodes()) show();
-});
-show();
+render(h(Console), document.getElementById("console"));

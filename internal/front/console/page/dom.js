@@ -1,71 +1,75 @@
-// All text enters the page through element(), as text nodes: nothing is ever parsed as markup.
+// The pages' building blocks. All text enters the page through h, as text nodes: nothing is ever parsed as markup.
+import { useEffect, useRef, useState } from "./preact/hooks.mjs";
+import { createElement } from "./preact/preact.mjs";
 
-// visible escapes the characters that would hide or reorder text.
+export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./preact/hooks.mjs";
+export { render } from "./preact/preact.mjs";
+
+// visible spells out the characters that would hide or reorder text.
 export const visible = (text) =>
-  String(text).replace(/(?!\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 
-// fill replaces an element's children, leaving out those that are false or missing.
-export function fill(parent, ...children) {
-  const shown = children.flat(Infinity).filter((child) => child || child === 0);
-  parent.replaceChildren(...shown.map((child) => (child instanceof Node ? child : visible(child))));
-  return parent;
+function shown(child) {
+  if (Array.isArray(child)) return child.map(shown);
+  return typeof child === "string" ? visible(child) : child;
 }
 
-function element(made, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
-    else if (value !== false && value !== undefined) made.setAttribute(name, value === true ? "" : visible(value));
-  }
-  return fill(made, children);
+// h makes an element or a component, as Preact's h does, and passes its text and labels through visible.
+export function h(type, props, ...children) {
+  const labels = ["title", "aria-label"].filter((name) => props?.[name]).map((name) => [name, shown(props[name])]);
+  return createElement(type, { ...props, ...Object.fromEntries(labels) }, ...shown(children));
 }
 
-export const h = (tag, attributes = {}, ...children) => element(document.createElement(tag), attributes, children);
+// Name shows an id or a path with its characters in their stored order, which right-to-left letters would otherwise change.
+export const Name = ({ children }) => h("code", {}, h("bdo", { dir: "ltr" }, children));
 
-export const svg = (tag, attributes = {}, ...children) =>
-  element(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export const Badge = ({ tone, children }) => h("span", { class: `badge ${tone}` }, children);
 
-export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
+export const Verdict = ({ allowed }) => h(Badge, { tone: allowed ? "good" : "bad" }, allowed ? "allowed" : "denied");
 
-export const verdictBadge = (allowed) => (allowed ? badge("good", "allowed") : badge("bad", "denied"));
+export const Empty = ({ children }) => h("p", { class: "empty" }, children);
 
-export const empty = (text) => h("p", { class: "empty" }, text);
+export const Problem = ({ error }) => error && h("p", { class: "problem", role: "alert" }, error.message);
 
-export const time = (stamp) => h("time", { datetime: stamp, title: stamp }, clock(new Date(stamp)));
-
-function clock(date) {
+export function Time({ stamp }) {
+  const date = new Date(stamp);
   const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(undefined, { dateStyle: today ? undefined : "short", timeStyle: "medium", hourCycle: "h23" });
+  const text = date.toLocaleString(undefined, { dateStyle: today ? undefined : "medium", timeStyle: "medium", hourCycle: "h23" });
+  return h("time", { dateTime: stamp, title: stamp }, text);
 }
 
-// facts lists the [name, value] pairs that have a value.
-export const facts = (...pairs) =>
+// Facts lists the [name, value] pairs that have a value.
+export const Facts = ({ pairs }) =>
   h("dl", {}, pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 
-// command shows lines to paste. The console itself changes no tuple.
-export function command(text) {
-  const copy = ({ target }) => navigator.clipboard.writeText(text).then(() => fill(target, "Copied"));
-  return h("div", { class: "command" }, h("pre", {}, text), navigator.clipboard && h("button", { onclick: copy }, "Copy"));
+// Command shows lines to paste.
+export function Command({ text }) {
+  const [copied, setCopied] = useState();
+  const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(text));
+  return h("div", { class: "command" },
+    h("pre", {}, h("bdo", { dir: "ltr" }, text)),
+    navigator.clipboard && h("button", { onClick: copy }, copied === text ? "Copied" : "Copy"));
 }
 
-// search is a text box that reports its value once the typing pauses.
-export function search(label, changed) {
-  let timer;
-  const oninput = ({ target }) => {
-    clearTimeout(timer);
-    timer = setTimeout(() => changed(target.value.trim()), 200);
-  };
-  return h("input", { type: "search", placeholder: label, "aria-label": label, spellcheck: "false", oninput });
+// Search is a text box that reports its value once the typing pauses.
+export function Search({ label, value = "", onChange }) {
+  const [typed, setTyped] = useState(value);
+  const report = useRef();
+  report.current = onChange;
+  useEffect(() => setTyped((text) => (text.trim() === value ? text : value)), [value]);
+  useEffect(() => {
+    const timer = setTimeout(() => typed.trim() !== value && report.current(typed.trim()), 200);
+    return () => clearTimeout(timer);
+  }, [typed, value]);
+  return h("input", {
+    type: "search", placeholder: label, "aria-label": label, spellcheck: false, autocapitalize: "off",
+    value: typed, onInput: ({ target }) => setTyped(target.value),
+  });
 }
 
-// pager steps through pages. A button is disabled if there is no page in its direction.
-export function pager(id, label, back, on) {
-  const step = (side, text, go) => h("button", { id: `${id}-${side}`, "aria-label": `${side} ${id}`, "aria-disabled": String(!go), onclick: () => go && go() }, text);
+// Pager steps through pages. A button with no page in its direction does nothing, but keeps the focus.
+export function Pager({ name, label, back, on }) {
+  const step = (side, text, turn) =>
+    h("button", { id: `${name}-${side}`, "aria-label": `${side} ${name}`, "aria-disabled": !turn, onClick: () => turn && turn() }, text);
   return h("span", { class: "pager" }, step("previous", "‹", back), label, step("next", "›", on));
-}
-
-// redraw is like fill, but gives the keyboard focus back to the element with the same id.
-export function redraw(parent, ...children) {
-  const focused = document.activeElement?.id;
-  fill(parent, children);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }

@@ -1,6 +1,6 @@
 // The login form, and the one-time link that logs in without it.
-import { key, report } from "./api.js";
-import { command, fill, h } from "./dom.js";
+import { key, useQuery } from "./api.js";
+import { Command, h, Problem, useRef } from "./dom.js";
 
 // redeem trades a one-time link's code for a key.
 export async function redeem(code) {
@@ -9,23 +9,23 @@ export async function redeem(code) {
   key.set(answer.key);
 }
 
-export function login(done) {
-  const secret = h("input", { id: "key", type: "password", autocomplete: "off", required: true });
-  const onsubmit = (event) => {
+export function Login({ problem, onKey }) {
+  const secret = useRef();
+  const issuers = useQuery(async (signal) => (await fetch("issuers", { signal })).json(), []);
+  const submit = (event) => {
     event.preventDefault();
-    key.set(secret.value.trim());
-    done();
+    key.set(secret.current.value.trim());
+    onKey();
   };
-  const issuers = h("div", { class: "stack" });
-  const button = (issuer) => h("a", { class: "button primary", href: `oidc?${new URLSearchParams({ issuer })}` }, `Continue with ${new URL(issuer).host}`);
-  fetch("issuers").then(async (response) => fill(issuers, (await response.json()).map(button))).catch(report);
   return h("section", { class: "card login stack" },
     h("h1", {}, "Log in"),
-    issuers,
-    h("form", { class: "stack", onsubmit },
+    h(Problem, { error: problem }),
+    issuers.data?.map((issuer) =>
+      h("a", { class: "button primary", href: `oidc?${new URLSearchParams({ issuer })}` }, `Continue with ${new URL(issuer).host}`)),
+    h("form", { class: "stack", onSubmit: submit },
       h("label", { for: "key" }, "Your own key, or one with the role admin or auditor"),
-      secret,
+      h("input", { ref: secret, id: "key", type: "password", autocomplete: "off", required: true }),
       h("button", { class: "primary" }, "Log in with this key")),
     h("p", { class: "quiet" }, "Or get a one-time link:"),
-    command("toolgate console"));
+    h(Command, { text: "toolgate console" }));
 }
