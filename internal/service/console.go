@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/identity"
+	"github.com/toolgate/toolgate/internal/owner"
 	"github.com/toolgate/toolgate/internal/pending"
 )
 
@@ -19,10 +20,25 @@ type Me struct {
 	Role      identity.Role `json:"role,omitempty"`
 	// Person is set if the key may decide on approvals.
 	Person bool `json:"person"`
+	// Owns names the servers that the caller may manage as their owner. A role adds none.
+	Owns []string `json:"owns"`
 }
 
-func (r *Request) getMe(context.Context, *None) (Me, error) {
-	return Me{r.Caller.Principal, r.Caller.Role, r.Caller.Person}, nil
+func (r *Request) getMe(ctx context.Context, _ *None) (Me, error) {
+	me := Me{Principal: r.Caller.Principal, Role: r.Caller.Role, Person: r.Caller.Person, Owns: []string{}}
+	if !me.Person {
+		return me, nil
+	}
+	view, err := r.view(ctx)
+	if err != nil {
+		return me, err
+	}
+	found, err := owner.Find(ctx, view, me.Principal)
+	if err != nil {
+		return me, err
+	}
+	me.Owns = append(me.Owns, found.Servers...)
+	return me, nil
 }
 
 // logOut ends a key that the console made, and no other.

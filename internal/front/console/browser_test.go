@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,24 +18,71 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a `directory` to save a picture of each page in")
 
-// A browser is a tab of a real Chromium, which can reach only loopback.
+// chromium is the one browser of all tests, since starting one costs more than most tests do.
+var chromium struct {
+	start sync.Once
+	ctx   context.Context
+	stop  func()
+	err   error
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if chromium.stop != nil {
+		chromium.stop()
+	}
+}
+
+func startChromium(path string) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1360, 900),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeBrowser := chromedp.NewContext(ctx)
+	chromium.ctx, chromium.stop = ctx, func() { closeBrowser(); stop() }
+	chromium.err = chromedp.Do(ctx)
+}
+
+// A browser is a tab of a real Chromium, which can reach only loopback. It shares no cookies or storage with another.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
 }
 
 func newBrowser(t *testing.T) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(need.Program(t, "chromium")), chromedp.WindowSize(1360, 900),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	t.Cleanup(cancel)
-	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Helper()
+	path := need.Program(t, "chromium")
+	chromium.start.Do(func() { startChromium(path) })
+	must(t, chromium.err)
+	ctx, closeTab := chromedp.NewContext(chromium.ctx, chromedp.WithNewBrowserContext())
 	t.Cleanup(closeTab)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	t.Cleanup(cancel)
 	b := browser{t, ctx}
-	b.do(chromedp.EmulateViewport(1360, 760))
+	b.desktop()
+	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}) // tabs are open side by side
+	must(t, err)
 	return b
+}
+
+const desktopWidth, phoneWidth = 1360, 390
+
+func (b browser) desktop() { b.resize(desktopWidth) }
+func (b browser) phone()   { b.resize(phoneWidth) }
+
+func (b browser) resize(width int64) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, 760))
+	b.until(fmt.Sprintf("innerWidth === %d", width))
+}
+
+// evaluate returns the value of a script.
+func evaluate[T any](b browser, script string) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
+	if err != nil {
+		b.t.Fatalf("%s: %v", script, err)
+	}
+	return value
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -88,25 +135,66 @@ func (b browser) typeIn(selector, text string) {
 	b.do(chromedp.SendKeys(chromedp.CSS(selector), text))
 }
 
-// look requires that nobody's text became markup and nothing came from elsewhere, and takes the pictures.
+// logIn opens an address, and logs in there with a key.
+func (b browser) logIn(url, key string) {
+	b.t.Helper()
+	b.open(url)
+	b.typeIn("#key", key+"\r")
+	b.until(find("#logout", ""))
+}
+
+// point scrolls to an element, moves the mouse onto it, and returns where that is. Nothing may cover the element there.
+func (b browser) point(selector, text string) (x, y float64) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`((e) => {
+		e.scrollIntoView({ block: "center", inline: "center" });
+		const box = e.getClientRects()[0];
+		window.pointer = [box.x + box.width / 2, box.y + box.height / 2];
+		return e.contains(document.elementFromPoint(...pointer));
+	})(%s)`, find(selector, text)))
+	at := evaluate[[2]float64](b, "pointer")
+	b.do(chromedp.MouseEvent("mouseMoved", at[0], at[1]))
+	return at[0], at[1]
+}
+
+// click works a control with the mouse.
+func (b browser) click(selector, text string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.point(selector, text)))
+}
+
+// doubleClick clicks twice in one place, on whatever is there by the second time.
+func (b browser) doubleClick(selector, text string) {
+	b.t.Helper()
+	x, y := b.point(selector, text)
+	b.do(chromedp.MouseClickXY(x, y), chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+}
+
+// look requires that nobody's text became markup, that nothing came from elsewhere, and that the page fits the width of
+// a desktop and of a phone. It takes the pictures, and leaves the size as it was.
 func (b browser) look(name string) {
 	b.t.Helper()
-	b.until(`!window.injected && !document.querySelector("main img, main b, main script") && !document.querySelector("#problem").textContent`)
+	b.until(`!window.injected && !document.querySelector("main img, main b, main script") && !document.querySelector("#problem")?.textContent`)
 	b.until(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`)
+	defer b.resize(evaluate[int64](b, "innerWidth"))
+	for suffix, width := range map[string]int64{"": desktopWidth, "-phone": phoneWidth} {
+		b.resize(width)
+		b.photograph(name + suffix)
+		b.until(fmt.Sprintf(`document.documentElement.scrollWidth <= %d /* or else %s overflows sideways */`, width, name))
+	}
+}
+
+// photograph saves the page in both colour schemes, if -screenshots is given.
+func (b browser) photograph(name string) {
+	b.t.Helper()
 	if *screenshots == "" {
 		return
 	}
 	for _, scheme := range []string{"dark", "light"} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
-		if err != nil {
-			b.t.Fatal(err)
-		}
+		must(b.t, err)
 		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		if err == nil {
-			err = os.WriteFile(filepath.Join(*screenshots, strings.Join([]string{name, scheme + ".png"}, "-")), picture, 0o600)
-		}
-		if err != nil {
-			b.t.Fatal(err)
-		}
+		must(b.t, err)
+		must(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o600))
 	}
 }

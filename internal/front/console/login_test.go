@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/internal/client"
 	"github.com/toolgate/toolgate/internal/front/console"
@@ -125,4 +126,17 @@ func TestAPersonsLoginThatNamesNoIssuerHasEnded(t *testing.T) {
 	t.Parallel()
 	k := servertest.Start(t, "")
 	wantStatus(t, k, k.Mint(&identity.Key{Principal: "user:olga", Role: identity.Auditor, Console: true}), http.StatusUnauthorized, "log in again")
+}
+
+func TestMeNamesTheServersThatAPersonOwns(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	k.Grant("user:olga member team:data", "team:data#member owner server:db", "user:olga owner team:eng")
+	for key, want := range map[string]string{k.Key("user:olga"): `"owns":["db"]`, k.Key("user:alice"): `"owns":[]`, k.AdminToken: `"owns":[]`} {
+		var me jsontext.Value
+		must(t, k.Client.As(key).Call(t.Context(), http.MethodGet, "/admin/me", nil, &me))
+		if !strings.Contains(string(me), want) {
+			t.Errorf("got %s; want %s", me, want)
+		}
+	}
 }
