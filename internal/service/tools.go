@@ -173,6 +173,8 @@ type ServerStatus struct {
 	Dropped int `json:"dropped"`
 	// Reached is false until this process has read its tools, and so could compare them with their pins.
 	Reached bool `json:"reached"`
+	// Digest is that of its review, and changes when that does.
+	Digest string `json:"digest"`
 }
 
 func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error) {
@@ -185,7 +187,7 @@ func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error)
 		review := snapshot.Review(status.Name)
 		list.Servers = append(list.Servers, ServerStatus{
 			Status: status, Tools: len(snapshot.Items(catalog.Tools, status.Name)),
-			Differences: review.Count(), Dropped: len(review.Dropped), Reached: snapshot.Capabilities(status.Name) != nil,
+			Differences: review.Count(), Dropped: len(review.Dropped), Reached: snapshot.Capabilities(status.Name) != nil, Digest: review.Digest,
 		})
 	}
 	return list, nil
