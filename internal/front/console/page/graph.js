@@ -1,13 +1,13 @@
 // Draws an answer's tuples as arrows that lead from the caller, at the top, down to the object.
-import { h, svg } from "./dom.js";
+import { h } from "./dom.js";
 
 const maxArrows = 60, maxName = 34;
 const size = { letter: 7.3, pad: 12, box: 28, row: 70, gap: 28 };
 
 // arrows returns each tuple once, as the first of these that has it.
 function arrows(answer) {
-  const blocking = new Set(answer.blocked_by.map(name));
-  const sources = [["bad", answer.blocks], ["good", answer.proof], ["lapsed", answer.lapsed], ["fix", !answer.lapsed && answer.fixes[0]?.write]];
+  const blocking = new Set((answer.blocked_by ?? []).map(name));
+  const sources = [["bad", answer.blocks], ["good", answer.proof], ["lapsed", answer.lapsed], ["fix", !answer.lapsed && answer.fixes?.[0]?.write]];
   const found = new Map();
   for (const [tone, tuples] of sources) {
     for (const tuple of tuples || []) {
@@ -49,13 +49,13 @@ function layOut(all) {
 function curve(arrow, from, to, swing) {
   const [x1, y1, x2, y2] = [from.x, from.y + size.box, to.x, to.y - 7];
   const [x, y] = [(x1 + x2) / 2 + swing * 0.75, (y1 + y2) / 2];
-  return svg("g", { class: `arrow ${arrow.tone}` }, svg("title", {}, arrow.says),
-    svg("path", { d: `M${x1} ${y1}C${x1 + swing} ${y1 + 20} ${x2 + swing} ${y2 - 20} ${x2} ${y2}` }),
-    svg("polygon", { points: `${x2 - 4},${y2} ${x2 + 4},${y2} ${x2},${y2 + 7}` }),
-    svg("text", { x, y: y + 4 }, arrow.label));
+  return h("g", { class: `arrow ${arrow.tone}` }, h("title", {}, arrow.says),
+    h("path", { d: `M${x1} ${y1}C${x1 + swing} ${y1 + 20} ${x2 + swing} ${y2 - 20} ${x2} ${y2}` }),
+    h("polygon", { points: `${x2 - 4},${y2} ${x2 + 4},${y2} ${x2},${y2 + 7}` }),
+    h("text", { x, y: y + 4 }, arrow.label));
 }
 
-export function graph(answer) {
+export function Graph({ answer }) {
   const all = arrows(answer);
   if (all.length === 0) return null;
   if (all.length > maxArrows) return h("p", {}, `${all.length} tuples are too many to draw: toolgate why lists them.`);
@@ -74,9 +74,9 @@ export function graph(answer) {
   });
   const height = Math.max(...placed.map((box) => box.y)) + size.box + 2;
   const ends = [answer.user, answer.object];
-  return svg("svg", { class: "graph", role: "img", "aria-label": all.map((arrow) => arrow.says).join("; "), viewBox: `${-half} -1 ${2 * half} ${height}` },
+  return h("svg", { class: "graph", role: "img", "aria-label": all.map((arrow) => arrow.says).join("; "), viewBox: `${-half} -1 ${2 * half} ${height}` },
     curves,
-    placed.map((box) => svg("g", { class: ends.includes(box.name) ? "box end" : "box" }, svg("title", {}, box.name),
-      svg("rect", { x: box.x - box.width / 2, y: box.y, width: box.width, height: size.box, rx: 7 }),
-      svg("text", { x: box.x, y: box.y + 18 }, box.text))));
+    placed.map((box) => h("g", { class: ends.includes(box.name) ? "box end" : "box" }, h("title", {}, box.name),
+      h("rect", { x: box.x - box.width / 2, y: box.y, width: box.width, height: size.box, rx: 7 }),
+      h("text", { x: box.x, y: box.y + 18 }, box.text))));
 }
