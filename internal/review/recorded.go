@@ -41,7 +41,8 @@ func (r Reviewer) Decision(ctx context.Context, id string) (*Verdict, error) {
 			}
 		}
 		v.Recorded, v.Allowed, v.Stage, v.Reason = record, record.Verdict == "allow", decision.Stage(record.Stage), ""
-		if v.Stages = recordedStages(record); !v.Allowed {
+		v.Stages = recordedStages(record)
+		if v.NotRun = stagesAfter(record.Method, v.Stages); !v.Allowed {
 			v.Reason = record.Reason
 		}
 		if next := nextStep(record); next != "" && len(v.Fixes) == 0 {
@@ -95,32 +96,6 @@ func lackedGrants(record *audit.Record) (overlay engine.Overlay) {
 	return overlay
 }
 
-// callStages are the stages of a tool call, in the order of gate/decide.go.
-var callStages = []decision.Stage{decision.CanUse, decision.Intent, decision.Arguments, decision.Policy, decision.Rate, decision.Approval}
-
-// recordedStages returns the stages that a record shows to have run: the one that denied, and in a call all before it.
-func recordedStages(record *audit.Record) (steps []decision.Step) {
-	stage := decision.Stage(record.Stage)
-	var passed []decision.Stage
-	switch i := slices.Index(callStages, stage); {
-	case record.Method != wire.CallTool:
-	case i >= 0:
-		passed = callStages[:i]
-	case stage == "" || stage == decision.Audit:
-		passed = callStages
-	}
-	for _, each := range passed {
-		steps = append(steps, decision.Step{Stage: each, Passed: true})
-	}
-	if len(steps) > 0 && len(record.Lacked) > 0 {
-		steps[0].Detail = "here and below, as if the grants that it lacked were written"
-	}
-	if stage != "" {
-		steps = append(steps, decision.Step{Stage: stage, Detail: record.Reason})
-	}
-	return steps
-}
-
 // nextStep says what would get past a denial that no tuple fixes.
 func nextStep(record *audit.Record) string {
 	says := func(words string) bool { return strings.Contains(record.Reason, words) }
@@ -137,6 +112,10 @@ func nextStep(record *audit.Record) string {
 		return "no grant overrides the intent judge: ask with CALLER SERVER/TOOL --intent TEXT to see what passes"
 	case stage == decision.Upstream:
 		return "`toolgate tools` says why the server is down"
+	case stage == decision.Authenticate:
+		return "no grant helps: the caller needs a credential that is valid, as the reason says"
+	case stage == decision.Audit:
+		return "no grant helps: nothing is allowed while the audit log cannot be written, and `toolgate doctor` says why"
 	case says("matches never") || says("never matches"):
 		return "no grant opens what `never` closes: only a change to the config does"
 	case says("the task token"):

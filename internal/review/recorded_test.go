@@ -89,6 +89,9 @@ func TestARefusalIsExplainedByItsRealCause(t *testing.T) {
 			t.Errorf("%s: want %q at stage %s:\n%s", c.server, c.says, c.stage, text)
 			continue
 		}
+		if len(v.Stages)+len(v.NotRun) != 6 || strings.Count(plain(v), " not run\n") != len(v.NotRun) {
+			t.Errorf("%s: want each stage after %s as not run:\n%s", c.server, c.stage, plain(v))
+		}
 		if !fixable {
 			continue
 		}

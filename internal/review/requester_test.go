@@ -90,6 +90,7 @@ func TestARecordSaysWhichGrantItsCallLacked(t *testing.T) {
 	}
 	held, refused := write("yes"), write("no")
 	want(held, "denied now too")
+	want(held, "can_use     not decided: it lacked agent:a grantee tool:notes/write")
 	want(refused, "denied now too")
 	var waiting service.ApprovalList
 	must(t, owner.Call(t.Context(), http.MethodGet, "/admin/approvals", nil, &waiting))

@@ -63,6 +63,9 @@ func (v *Verdict) Text(paint func(word string, allowed bool) string) string {
 	for _, step := range v.Stages {
 		line("  %-11s %s", step.Stage, strings.TrimSuffix(outcome(step)+": "+step.Detail, ": "))
 	}
+	for _, stage := range v.NotRun {
+		line("  %-11s not run", stage)
+	}
 	if v.Recorded != nil {
 		line("")
 		line("%s", v.Now)

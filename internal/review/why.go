@@ -73,6 +73,8 @@ type Verdict struct {
 	Stage  decision.Stage  `json:"stage,omitempty"`
 	Reason string          `json:"reason,omitempty"`
 	Stages []decision.Step `json:"stages,omitempty"`
+	// NotRun are the stages of a call that come after those, and were not reached.
+	NotRun []decision.Stage `json:"not_run,omitempty"`
 	// MayAsk is set if it is denied only for want of grants that the caller may ask for.
 	MayAsk bool `json:"may_ask,omitzero"`
 	// Also explains the other questions of an allowed call: the delegation, the user's own grant, and the objects.
@@ -154,7 +156,7 @@ func (r Reviewer) Why(ctx context.Context, q Question) (*Verdict, error) {
 // explain runs a dry run, and has the graph explain what it was asked.
 func (r Reviewer) explain(ctx context.Context, request *gate.Request, all bool, decide func(*gate.Request) *decision.Decision) (*Verdict, error) {
 	d := decide(request)
-	v := &Verdict{Stage: d.Stage, Reason: d.Reason, Stages: d.Steps, Past: r.past()}
+	v := &Verdict{Stage: d.Stage, Reason: d.Reason, Stages: d.Steps, NotRun: stagesAfter(d.Method, d.Steps), Past: r.past()}
 	v.Key = tuples.Key{User: request.Caller.Principal, Relation: "can_use", Object: d.Target}
 	if d.Method == audit.ConnectMethod || d.Method == audit.OpenMethod || d.Method == audit.RunMethod {
 		v.Relation = string(d.Steps[0].Stage) // their one stage is named for its relation
