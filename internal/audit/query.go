@@ -4,11 +4,13 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
 )
 
@@ -22,6 +24,9 @@ type Query struct {
 	// Tool is SERVER/NAME, a SERVER for all of its tools, or a typed name such as prompt:SERVER/NAME.
 	Tool    string
 	Verdict string
+	// CallerLike and ToolLike, if set, choose by any test of a name. CallerLike is given the caller and the user.
+	// ToolLike is given the tool as tuples name it, or the method if the record has no tool.
+	CallerLike, ToolLike func(name string) bool
 	// Since and Until are inclusive.
 	Since, Until time.Time
 	Newest       bool
@@ -70,10 +75,12 @@ type selection struct {
 	members [][][]byte
 	needle  []byte
 	sees    func(object string) bool
+
+	callerLike, toolLike func(name string) bool
 }
 
 func (q Query) selection() selection {
-	s := selection{since: q.Since, until: q.Until, newest: q.Newest, sees: q.Sees}
+	s := selection{since: q.Since, until: q.Until, newest: q.Newest, sees: q.Sees, callerLike: q.CallerLike, toolLike: q.ToolLike}
 	require := func(value []byte, names ...string) {
 		var members [][]byte
 		for _, name := range names {
@@ -131,7 +138,7 @@ func (s *selection) matches(l *line) bool {
 	if !s.started(l) || s.ended(l) {
 		return false
 	}
-	if s.members == nil && s.sees == nil {
+	if s.members == nil && s.sees == nil && s.callerLike == nil && s.toolLike == nil {
 		return true
 	}
 	top := l.topLevel()
@@ -140,7 +147,29 @@ func (s *selection) matches(l *line) bool {
 			return false
 		}
 	}
+	if s.callerLike != nil && !s.callerLike(textOf(top, `,"caller":`)) && !s.callerLike(textOf(top, `,"user":`)) {
+		return false
+	}
+	if s.toolLike != nil && !s.toolLike(cmp.Or(textOf(top, `,"tool":`), textOf(top, `,"method":`))) {
+		return false
+	}
 	return s.sees == nil || l.narrow(s.sees)
+}
+
+// textOf returns the string that follows a member's name, or "" if there is no such member.
+func textOf(top []byte, member string) string {
+	_, rest, found := bytes.Cut(top, []byte(member))
+	if !found {
+		return ""
+	}
+	end := 1
+	for ; end < len(rest) && rest[end] != '"'; end++ {
+		if rest[end] == '\\' {
+			end++
+		}
+	}
+	text, _ := jsontext.AppendUnquote(nil, rest[:min(end+1, len(rest))]) // naming a damaged line is the job of Verify
+	return string(text)
 }
 
 // topLevel returns a line up to its first nested object. A quote inside a string is escaped, so a name there can only be the record's own.

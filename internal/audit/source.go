@@ -18,14 +18,17 @@ type source struct {
 	storage.AuditBatch
 	dir string
 	db  *storage.DB
+	// after leaves out the records up to this one.
+	after uint64
 }
 
 func (from source) overlaps(s selection) bool {
-	return from.dir != "" || !from.End.Before(s.since) && (s.until.IsZero() || !from.Start.After(s.until))
+	return from.dir != "" || from.Last > from.after && !from.End.Before(s.since) && (s.until.IsZero() || !from.Start.After(s.until))
 }
 
 // lines yields the chain's records that match.
 func (from source) lines(ctx context.Context, s selection) iter.Seq2[*Line, error] {
+	s.after = max(s.after, from.after)
 	return func(yield func(*Line, error) bool) {
 		var found []line
 		out := &Line{replica: replicaName(from.Chain)}

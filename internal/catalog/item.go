@@ -53,7 +53,7 @@ type Item struct {
 func newItem(kind Kind, server string, d definition, rules *rule.Set) *Item {
 	item := &Item{Kind: kind, Server: server, Name: d.name, Alias: d.name, Object: kind.Object(server, d.name)}
 	if item.Object != "" {
-		item.Alias = alias(server, d.name)
+		item.Alias = Alias(server, d.name)
 	}
 	listed := mend(kind, d.json)
 	if kind == Tools {
@@ -111,9 +111,9 @@ var (
 	hashedAlias   = regexp.MustCompile(`_h[0-9a-f]{12}$`)
 )
 
-// alias returns SERVER__NAME, or if model APIs would refuse that, a tidied form that ends in its hash.
+// Alias returns SERVER__NAME, or if model APIs would refuse that, a tidied form that ends in its hash.
 // It depends on no other tool, so it never changes. A name that looks hashed is hashed too, so that it cannot pose as another.
-func alias(server, name string) string {
+func Alias(server, name string) string {
 	plain := server + "__" + name
 	if len(plain) <= maxAlias && !unsafeInAlias.MatchString(plain) && !hashedAlias.MatchString(plain) {
 		return plain

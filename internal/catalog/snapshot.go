@@ -143,7 +143,7 @@ func (s *common) newIndex(byServer map[string]shown) index {
 	for _, server := range x.servers {
 		x.instructions[server] = byServer[server].instructions
 		for tool, change := range byServer[server].changes {
-			x.changes[itemKey{Tools, server, tool}], x.changes[itemKey{Tools, "", alias(server, tool)}] = change, change
+			x.changes[itemKey{Tools, server, tool}], x.changes[itemKey{Tools, "", Alias(server, tool)}] = change, change
 		}
 		for _, item := range byServer[server].items {
 			if !s.lacksAny(item.Tuples) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -60,6 +61,10 @@ func readAuditParameters(x *rest.Exchange, q *audit.Query, more ...string) error
 	if err != nil {
 		return err
 	}
+	return readAuditValues(query, q)
+}
+
+func readAuditValues(query url.Values, q *audit.Query) (err error) {
 	if q.Cursor = query.Get("cursor"); q.Cursor == "" && query.Has("cursor") { // an unset variable must not skip records
 		return rest.Invalid("the cursor is empty: give one that the stream sent, or start, or now")
 	}
