@@ -35,6 +35,13 @@ func (a *app) approvalCommand() *cobra.Command {
 		Example: "  toolgate approval list",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.listApprovals(cmd) },
 	}
+	show := &cobra.Command{
+		Use:     "show ID",
+		Short:   "Show one request, with who answered it and whether its call ran",
+		Example: "  toolgate approval show k3v7q2m5xw4a",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.showApproval(cmd, args[0]) },
+	}
 	denial := service.ApprovalAnswer{Allow: new(false)}
 	deny := &cobra.Command{
 		Use:     "deny ID",
@@ -44,7 +51,7 @@ func (a *app) approvalCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.answerApproval(cmd, args[0], denial) },
 	}
 	deny.Flags().StringVar(&denial.Reason, "reason", "", "`TEXT` to tell the one who asked")
-	command.AddCommand(list, a.approvalWatchCommand(), a.approvalAllowCommand(), deny)
+	command.AddCommand(list, show, a.approvalWatchCommand(), a.approvalAllowCommand(), deny)
 	return command
 }
 
@@ -120,7 +127,7 @@ func (a *app) listApprovals(cmd *cobra.Command) error {
 	}
 	return a.report(list, func() error {
 		for _, q := range list.Approvals {
-			if err := a.write(questionHeading(q) + askersText(q, a.columns()) + grantsText(q) + answerCommands(q) + "\n"); err != nil {
+			if err := a.write(questionText(q, a.columns()) + "\n"); err != nil {
 				return err
 			}
 		}
@@ -136,6 +143,14 @@ func (a *app) listApprovals(cmd *cobra.Command) error {
 		}
 		return nil
 	})
+}
+
+func (a *app) showApproval(cmd *cobra.Command, id string) error {
+	var status approval.Status
+	if err := a.asPerson(cmd.Context(), http.MethodGet, approvalPath(id), nil, &status); err != nil {
+		return err
+	}
+	return a.report(status, func() error { return a.write(statusText(&status, a.columns())) })
 }
 
 func (a *app) answerApproval(cmd *cobra.Command, id string, answer service.ApprovalAnswer) error {

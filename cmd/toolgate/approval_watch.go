@@ -140,10 +140,12 @@ func (w *watcher) refresh(ctx context.Context) error {
 	}
 	maps.DeleteFunc(w.skipped, func(id string, _ bool) bool { return !waits[id] })
 	if q := w.shown; q != nil && !waits[q.ID] {
-		if w.shown = nil; time.Now().Before(q.Expires) {
-			w.say("%s was answered elsewhere, or no longer waits for you.", q.ID)
+		w.shown = nil
+		var status approval.Status
+		if err := w.call(ctx, http.MethodGet, approvalPath(q.ID), nil, &status); err == nil && status.Outcome != "" {
+			w.say("%s no longer waits. %s", q.ID, fateText(&status))
 		} else {
-			w.say("%s has expired.", q.ID)
+			w.say("%s no longer waits for you.", q.ID)
 		}
 	}
 	if next := slices.IndexFunc(list.Approvals, func(q *approval.Question) bool { return !w.skipped[q.ID] }); w.shown == nil && next >= 0 {

@@ -122,7 +122,7 @@ func TestWatchTakesOnlyAKeyPressedAtThePrompt(t *testing.T) {
 
 	// A key that was meant for the first question does not answer the one that replaces it.
 	check(0, g.Client.As(g.alice).Call(t.Context(), http.MethodPost, approvalPath(first), service.ApprovalAnswer{Allow: new(false)}, nil))
-	s.expect(first + " was answered elsewhere")
+	s.expect(first + " no longer waits. Denied by user:alice")
 	s.press("a")
 	shown := s.expect(`Answer (\w+) \[d deny, o once, h hour, a always, s skip, q quit\]: `)
 	lines := strings.Split(shown[0], "\r\n")

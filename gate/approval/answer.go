@@ -24,11 +24,14 @@ const MaxReason = 1000
 
 // These errors say why an answer is not taken.
 var (
-	ErrUnknown   = errors.New("no such request: it may have been used, been granted or have expired. `toolgate approval list` shows those that wait, and `toolgate tuple delete` takes a grant back")
+	ErrUnknown   = errors.New("no such request: it may have been used, been granted or have expired. `toolgate approval show ID` says which, and `toolgate tuple delete` takes a grant back")
 	ErrForbidden = errors.New("you may not answer this request")
 	ErrDecided   = errors.New("someone has decided already")
 	ErrAnswer    = errors.New("the answer does not fit this request")
 )
+
+// ErrNotShown is the one error for a request that does not exist and for one that the reader may not see.
+var ErrNotShown = errors.New("no such request is open to you: it is for others to answer, was replaced or withdrawn, or ended over a day ago")
 
 // An Answer is a person's decision. One that allows, with neither Always nor Expires, lets the call run once,
 // or gives a person what they asked for.
@@ -260,14 +263,17 @@ func (q *Queue) grant(ctx context.Context, view *authz.View, r *Request, by auth
 		}
 		change.Writes = append(change.Writes, t)
 	}
-	change.Records = append(change.Records, requests.Delete(r.ID).IfUnchanged(view).Note(fmt.Sprintf("granted for %s by %s", r.Tool, r.Caller)))
+	granted := Ending{How: Granted, At: time.Now(), Until: end}
+	change.Records = r.end(view, granted, fmt.Sprintf("granted for %s by %s", r.Tool, r.Caller))
 	others, err := q.index.requestsOf(view, r.Caller)
 	if err != nil {
 		return nil, err
 	}
 	for _, other := range others {
 		if other.ID != r.ID && other.State == Pending && other.Kind != ForApproval && other.Kind != ForPerson && Includes(r.Grants, other.Grants) {
-			change.Records = append(change.Records, requests.Delete(other.ID).IfUnchanged(view).Note("granted with "+r.ID))
+			covered := *other
+			covered.State, covered.By = Allowed, r.By
+			change.Records = append(change.Records, covered.end(view, granted, "granted with "+r.ID)...)
 		}
 	}
 	return &Outcome{r, change.Writes}, q.index.store.Write(ctx, change)

@@ -65,7 +65,7 @@ func (q *Queue) Use(ctx context.Context, call *decision.Call, wanted []*Request,
 		!slices.ContainsFunc(stored, func(r *Request) bool { return r.ID == awaited.ID }) {
 		return nil, nil, decision.Refusal(awaited.name() + " has expired, or another call has used it. Repeat this call only if it should run again")
 	}
-	var deletes []authz.RecordChange
+	var ends []authz.RecordChange
 	for _, w := range wanted {
 		r := find(stored, w)
 		switch {
@@ -86,10 +86,11 @@ func (q *Queue) Use(ctx context.Context, call *decision.Call, wanted []*Request,
 			reopened.State, reopened.By, reopened.Reason = Pending, "", ""
 			return nil, &reopened, unlessConflict(q.write(ctx, by, requests.Put(r.ID, &reopened).IfUnchanged(view).Note(r.By+" may no longer approve "+r.Tool)))
 		}
-		used, deletes = append(used, r), append(deletes, requests.Delete(r.ID).IfUnchanged(view).Note("used "+r.Tool))
+		used = append(used, r)
+		ends = append(ends, r.end(view, Ending{How: Used, At: time.Now(), Decision: call.ID}, "used "+r.Tool)...)
 	}
 	// If several calls race to use an answer, on any replicas, the conditional delete succeeds for only one. The others are decided again.
-	if err := q.write(ctx, by, deletes...); err != nil {
+	if err := q.write(ctx, by, ends...); err != nil {
 		return nil, used[0], unlessConflict(err)
 	}
 	return used, nil, nil
@@ -97,9 +98,9 @@ func (q *Queue) Use(ctx context.Context, call *decision.Call, wanted []*Request,
 
 // Restore puts back the answers that a call has used, since that call was never sent.
 func (q *Queue) Restore(ctx context.Context, caller *identity.Caller, used []*Request) error {
-	changes := make([]authz.RecordChange, len(used))
-	for i, r := range used {
-		changes[i] = requests.Put(r.ID, r).Note("not used after all, since the call to " + r.Tool + " was not sent")
+	var changes []authz.RecordChange
+	for _, r := range used {
+		changes = append(changes, requests.Put(r.ID, r).Note("not used after all, since the call to "+r.Tool+" was not sent"), ended.Delete(r.ID))
 	}
 	return q.write(ctx, caller.Author(), changes...)
 }
@@ -196,26 +197,6 @@ func (q *Queue) Wait(ctx context.Context, id string) error {
 			return ctx.Err()
 		}
 	}
-}
-
-// Prune deletes the requests that have expired, and their arguments with them.
-func (q *Queue) Prune(ctx context.Context) error {
-	view, err := q.index.store.View(ctx)
-	if err != nil {
-		return err
-	}
-	var changes []authz.RecordChange
-	for id := range requests.IDs(view) {
-		if r, err := get(view, id); err != nil {
-			return err
-		} else if r == nil {
-			changes = append(changes, requests.Delete(id).IfUnchanged(view).Note("expired"))
-		}
-	}
-	if len(changes) == 0 {
-		return nil
-	}
-	return unlessConflict(q.write(ctx, authz.Author{Name: "toolgate"}, changes...))
 }
 
 func (q *Queue) write(ctx context.Context, by authz.Author, changes ...authz.RecordChange) error {

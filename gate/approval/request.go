@@ -30,7 +30,7 @@ const (
 	ForPerson   Kind = "person"  // a tool that a person asks for
 )
 
-// A State is how far a request has come. One that has been used, or whose grants have been written, is gone.
+// A State is how far a request has come. One that has been used, or whose grants have been written, has an [Ending] too.
 type State string
 
 // The states.
@@ -75,6 +75,8 @@ type Request struct {
 	// By is the person who decided, and Reason what they had to say.
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Ended is set once the request has left the queue. It then has neither arguments nor intent.
+	Ended *Ending `json:"ended,omitzero"`
 }
 
 var (

@@ -24,7 +24,7 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 	t.Parallel()
 	const (
 		queries    = `POST /stores/.*/(check|batch-check|expand|list-objects|streamed-list-objects|list-users)`
-		own        = `(GET|DELETE) /admin/me|GET /admin/approvals`
+		own        = `(GET|DELETE) /admin/me|GET /admin/approvals.*`
 		people     = `POST /admin/approvals/.*|(GET|POST) /admin/requests|POST /admin/me/why|GET /admin/me/access`
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
 		models     = `GET /stores/.*/authorization-models.*`

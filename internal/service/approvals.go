@@ -7,9 +7,23 @@ import (
 	"github.com/toolgate/toolgate/gate/approval"
 )
 
+// An ApprovalQuery says how much of each request to list.
+type ApprovalQuery struct {
+	// Brief fills the list's Brief in place of its Approvals, for a reader who asks often.
+	Brief bool
+}
+
+// A BriefApproval names a request that waits.
+type BriefApproval struct {
+	ID      string    `json:"id"`
+	Summary string    `json:"summary"`
+	Created time.Time `json:"created"`
+}
+
 // An ApprovalList is what waits for a person, oldest first.
 type ApprovalList struct {
 	Approvals []*approval.Question `json:"approvals"`
+	Brief     []BriefApproval      `json:"brief,omitempty"`
 	// MayAnswer is false if the caller can answer no request, whatever waits.
 	MayAnswer bool `json:"may_answer"`
 }
@@ -24,7 +38,7 @@ type ApprovalAnswer struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-func (r *Request) listApprovals(ctx context.Context, _ *None) (list ApprovalList, _ error) {
+func (r *Request) listApprovals(ctx context.Context, in *ApprovalQuery) (list ApprovalList, _ error) {
 	view, err := r.view(ctx)
 	if err != nil {
 		return list, err
@@ -33,11 +47,27 @@ func (r *Request) listApprovals(ctx context.Context, _ *None) (list ApprovalList
 	if Auditors.Allows(r.Caller) {
 		person = ""
 	}
-	if list.Approvals, err = r.setup.Gate.Approvals.Waiting(ctx, view, person); err != nil || !r.Caller.Person {
+	if list.Approvals, err = r.setup.Gate.Approvals.Waiting(ctx, view, person); err != nil {
 		return list, err
 	}
-	list.MayAnswer, err = approval.MayAnswerAny(ctx, view, r.Caller.Principal)
+	if in.Brief {
+		for _, q := range list.Approvals {
+			list.Brief = append(list.Brief, BriefApproval{q.ID, q.Summary, q.Created})
+		}
+		list.Approvals = nil
+	}
+	if r.Caller.Person {
+		list.MayAnswer, err = approval.MayAnswerAny(ctx, view, r.Caller.Principal)
+	}
 	return list, err
+}
+
+func (r *Request) getApproval(ctx context.Context, _ *None) (*approval.Status, error) {
+	view, err := r.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r.setup.Gate.Approvals.Status(ctx, view, r.Caller, Auditors.Allows(r.Caller), r.Target.ID)
 }
 
 func (r *Request) answerApproval(ctx context.Context, in *ApprovalAnswer) (*approval.Outcome, error) {

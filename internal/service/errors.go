@@ -84,6 +84,7 @@ var failures = []struct {
 	{authz.ErrNotEmpty, Error{Kind: Conflict, Code: "not_empty"}},
 	{authz.ErrBadBackup, Error{Kind: Invalid, Code: "validation_error"}},
 	{approval.ErrUnknown, Error{Kind: NotFound, Code: "approval_not_found"}},
+	{approval.ErrNotShown, Error{Kind: NotFound, Code: "approval_not_found"}},
 	{approval.ErrForbidden, Error{Kind: Forbidden, Code: "forbidden"}},
 	{approval.ErrAnswer, Error{Kind: Invalid, Code: "validation_error"}},
 	{approval.ErrTooMany, Error{Throttled, "rate_limit_exceeded", "too many of your requests wait: ask again once some are answered or expire"}},

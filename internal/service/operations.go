@@ -76,6 +76,7 @@ var (
 	Unused      = operation(Auditors, (*Request).unused)
 
 	ListApprovals  = operation(PeopleOrAuditors, (*Request).listApprovals)
+	GetApproval    = operation(PeopleOrAuditors, (*Request).getApproval)
 	AnswerApproval = operation(People, (*Request).answerApproval)
 	ListRequests   = operation(People, (*Request).listRequests)
 	RequestTool    = operation(People, (*Request).requestTool)

@@ -54,7 +54,8 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "POST /admin/plan", service.Plan, rest.Large[review.Proposal]("plan the change in parts"), streamJSON)
 	rest.Route(m, "POST /admin/unused", service.Unused, rest.Strict, rest.Reply)
 
-	rest.Route(m, "GET /admin/approvals", service.ListApprovals, rest.Strict, rest.Reply)
+	rest.Route(m, "GET /admin/approvals", service.ListApprovals, readApprovalQuery, rest.Reply)
+	rest.Route(m, "GET /admin/approvals/{id}", service.GetApproval, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/approvals/{id}", service.AnswerApproval, rest.Strict, rest.Reply)
 	rest.Route(m, "GET /admin/requests", service.ListRequests, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/requests", service.RequestTool, rest.Strict, rest.Reply)

@@ -19,12 +19,12 @@ import (
 
 // Text returns s on one line, with whatever could steer a terminal or hide from a reader spelt as an escape.
 func Text(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, hidden) {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, Hidden) {
 		return s
 	}
 	var text strings.Builder
 	for _, r := range s {
-		if hidden(r) {
+		if Hidden(r) {
 			text.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			text.WriteRune(r)
@@ -42,7 +42,16 @@ func Lines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-func hidden(r rune) bool { return !unicode.IsGraphic(r) }
+// Hidden reports whether a character steers a terminal, shows as nothing, or passes for a space.
+func Hidden(r rune) bool {
+	const blankBraille = '\u2800'
+	return !unicode.IsPrint(r) || r > unicode.MaxASCII && (r == blankBraille || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector))
+}
+
+var rightToLeft = regexp.MustCompile(`[\x{590}-\x{8ff}\x{fb1d}-\x{fdff}\x{fe70}-\x{fefc}\x{10800}-\x{10fff}\x{1e800}-\x{1efff}]+`)
+
+// InOrder puts left-to-right marks around each right-to-left word, so that a terminal does not swap the parts of a path. Apply it after [Text].
+func InOrder(s string) string { return rightToLeft.ReplaceAllString(s, "\u200e${0}\u200e") }
 
 var bareWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
 
