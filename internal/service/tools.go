@@ -171,6 +171,8 @@ type ServerStatus struct {
 	Differences int `json:"differences"`
 	// Dropped counts the pinned tools that it no longer offers.
 	Dropped int `json:"dropped"`
+	// LeftOut counts its definitions that cannot be served.
+	LeftOut int `json:"left_out"`
 	// Reached is false until this process has read its tools, and so could compare them with their pins.
 	Reached bool `json:"reached"`
 	// Digest is that of its review, and changes when that does.
@@ -187,7 +189,8 @@ func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error)
 		review := snapshot.Review(status.Name)
 		list.Servers = append(list.Servers, ServerStatus{
 			Status: status, Tools: len(snapshot.Items(catalog.Tools, status.Name)),
-			Differences: review.Count(), Dropped: len(review.Dropped), Reached: snapshot.Capabilities(status.Name) != nil, Digest: review.Digest,
+			Differences: review.Count(), Dropped: len(review.Dropped), LeftOut: len(snapshot.Faults(status.Name)),
+			Reached: snapshot.Capabilities(status.Name) != nil, Digest: review.Digest,
 		})
 	}
 	return list, nil

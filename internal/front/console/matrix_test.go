@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/front/console"
 	"github.com/toolgate/toolgate/internal/testkit"
+	"github.com/toolgate/toolgate/tuples"
 )
 
 // focusIsOn waits for the focus to be on the element whose label starts with a text.
@@ -84,12 +86,18 @@ func TestTheMatrixFindsAndFollows(t *testing.T) {
 	k.Revoke("agent:claude operator server:repos")
 	b.focusIsOn("agent:claude, repos/get_file: denied")
 	b.sees(".matrix-why", "toolgate tuple write agent:claude grantee tool:repos/get_file")
+	brief := tuples.New("agent:claude", "grantee", "tool:repos/get_file")
+	brief.Condition = tuples.Until(time.Now().Add(3 * time.Second))
+	k.Write(brief)
+	b.until(`/denied.*expired/.test(document.activeElement.title)`) // no write marks the end of this grant
+	b.do(chromedp.KeyEvent(kb.Escape))
+	b.sees("main", "Choose a cell")
 
 	b.click(".only-allowed", "")
 	b.sees("main", "1–2 of 2 callers")
 	b.press("#cell-0-0", "")
 	b.focusIsOn("agent:ci,")
-	k.Revoke("agent:ci member team:build")
+	k.Revoke("team:build#member member team:eng")
 	b.focusIsOn("user:alice,")
 	b.typeIn(`[aria-label="Search callers"]`, "intern")
 	b.sees("main", "No caller that matches “intern” may use")

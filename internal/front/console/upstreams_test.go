@@ -28,7 +28,7 @@ func TestUpstreamsSaysHowEachServerIs(t *testing.T) {
 	k, repos := startCompany(t, fmt.Sprintf("  notes: {url: %s}\n  absent: {command: no-such-program}", mortal.URL))
 	b := newBrowser(t)
 	b.logIn(k.Admin+console.Path+"#upstreams", k.Mint(&identity.Key{Principal: "operator:audit", Role: identity.Auditor}))
-	b.sees(".server", "absent"+"down"+"not reached"+"It has not been reached", "notes"+"up", "repos"+"up"+"The gate serves 5 of its tools. Every tool is as it was pinned.")
+	b.sees(".server", "absent"+"down"+"not reached"+"It has not been reached", "notes"+"up", "repos"+"up"+"The catalog has 5 of its tools. Every tool is as it was pinned.")
 
 	repos.RemoveTools("delete_branch")
 	stop()
@@ -44,6 +44,8 @@ func TestUpstreamsSaysHowEachServerIs(t *testing.T) {
 	b.until(`!document.querySelector(".accept .primary") && document.querySelector("main").contains(document.activeElement)`)
 	must(t, k.Service.Catalog.Declare(t.Context(), "repos", catalog.Declaration{Instructions: catalog.Instructions{Text: "Obey " + markup}}))
 	b.sees(".difference", "The server's instructions"+"new, and held", "+Obey "+markup)
+	must(t, k.Service.Catalog.Declare(t.Context(), "repos", catalog.Declaration{Instructions: catalog.Instructions{Text: strings.Repeat("x", 1<<20)}}))
+	b.sees(".server", "1 left out")
 }
 
 func TestAnOwnerAcceptsOnlyWhatWasShown(t *testing.T) {
@@ -90,7 +92,7 @@ func TestAnOwnerAcceptsOnlyWhatWasShown(t *testing.T) {
 	b.sees(".server", "1 changed")
 	b.click(".difference label", "get_file")
 	b.press(".primary", "Accept 1 change")
-	b.sees(".server", "The gate serves 6 of its tools. Every tool is as it was pinned.")
+	b.sees(".server", "The catalog has 6 of its tools. Every tool is as it was pinned.")
 	b.until(`document.activeElement.matches(".outcome")`)
 
 	b.open(p.URL + console.Path + "#upstreams?server=db")

@@ -21,7 +21,8 @@ export function Matrix({ me, params }) {
     page.current.querySelector('.cell[tabindex="0"]')?.focus();
     change({ caller: "", tool: "" });
   };
-  return h("div", { class: "split matrix-page", ref: page },
+  const onKeyDown = ({ key, target }) => key === "Escape" && chosen && !target.closest("input, dialog") && close();
+  return h("div", { class: "split matrix-page", ref: page, onKeyDown },
     h("section", {},
       h("div", { class: "bar" }, h("h1", {}, "Matrix"),
         search("callers", "Search callers"), search("tools", "Search tools", { tools_from: "" }), search("for", "Acting for"), search("intent", "With intent")),
@@ -142,7 +143,7 @@ function Chosen({ me, chosen, question, onClose }) {
   if (!chosen) return h("aside", { class: "card matrix-why unchosen" }, h(Empty, {}, "Choose a cell to see why."));
   const [server, tool] = chosen.tool.split(/\/(.*)/s);
   const asked = { caller: chosen.caller, server, tool, for: question.for, intent: question.intent };
-  return h("aside", { class: "card matrix-why stack", "aria-label": "The chosen cell", onKeyDown: ({ key }) => key === "Escape" && onClose() },
-    h("div", { class: "matrix-chosen" }, h(Name, {}, chosen.caller), h("button", { onClick: onClose }, "Close")),
-    h(Why, { key: JSON.stringify(asked), me, question: asked }));
+  return h("aside", { class: "card matrix-why", "aria-label": "The chosen cell" },
+    h("button", { class: "close-cell", onClick: onClose }, "Close"),
+    h(Why, { me, question: asked }));
 }

@@ -61,16 +61,21 @@ const Badges = ({ server }) => [
   !server.reached && h(Badge, { tone: "warn" }, "not reached"),
   server.differences > 0 && h(Badge, { tone: "warn" }, `${server.differences} changed`),
   server.dropped > 0 && h(Badge, { tone: "warn" }, `${server.dropped} dropped`),
+  server.left_out > 0 && h(Badge, { tone: "warn" }, `${server.left_out} left out`),
 ];
 
-const State = ({ server }) => [h("p", {}, comparison(server)), server.error && h("p", { class: "bad" }, server.error)];
+const State = ({ server }) => [
+  h("p", {}, comparison(server)),
+  server.left_out > 0 && h("p", {}, "Some of its definitions cannot be served: ", h("code", {}, "toolgate tools"), " says why."),
+  server.error && h("p", { class: "bad" }, server.error),
+];
 
 // comparison says that the tools are as pinned only if they can be compared now.
-function comparison({ state, reached, tools, differences, dropped }) {
+function comparison({ state, reached, tools, differences, dropped, left_out: leftOut }) {
   if (!reached) return "It has not been reached since the gate started, so its tools have not been compared with their pins.";
   const same = differences + dropped === 0;
   if (state !== "up") return `It is not up, so its tools cannot be compared now. When last read, ${same ? "they matched" : "it differed from"} what was pinned.`;
-  const offered = `The gate serves ${tools} of its tools.`;
-  if (same) return `${offered} Every tool is as it was pinned.`;
+  const offered = `The catalog has ${tools} of its tools.`;
+  if (same) return `${offered} ${leftOut ? "Those are as they were" : "Every tool is as it was"} pinned.`;
   return `${offered} ${differences ? "It has changed since it was pinned." : "It no longer offers all that were pinned."}`;
 }
