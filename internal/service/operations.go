@@ -85,6 +85,8 @@ var (
 
 	ReadActivity = operation(Auditors, (*Request).readActivity).orOwners().spanning(everyStore)
 
+	SearchDecisions = operation(Auditors, (*Request).searchDecisions).orOwners().spanning(everyStore)
+
 	QueryAudit  = operation(Auditors, (*Request).queryAudit).orOwners().spanning(everyStore)
 	TailAudit   = operation(Auditors, (*Request).tailAudit).orOwners().spanning(everyStore)
 	VerifyAudit = operation(Auditors, (*Request).verifyAudit).spanning(everyStore)

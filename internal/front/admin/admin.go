@@ -49,6 +49,7 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "POST /stores/{store}/why", service.WhyRelation, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /stores/{store}/who", service.Who, rest.Strict, streamJSON)
 	rest.Route(m, "POST /admin/why", service.WhyCall, rest.Strict, rest.Reply)
+	rest.Route(m, "GET /admin/decisions", service.SearchDecisions, readDecisionSearch, rest.Reply)
 	rest.Route(m, "GET /admin/decisions/{id}", service.WhyDecision, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/matrix", service.Matrix, rest.Strict, streamMatrix)
 	rest.Route(m, "POST /admin/plan", service.Plan, rest.Large[review.Proposal]("plan the change in parts"), streamJSON)
