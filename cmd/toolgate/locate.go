@@ -124,8 +124,16 @@ func (a *app) client() (*client.Client, error) {
 // personKey returns the key of the person who runs the command: TOOLGATE_KEY, or else the one kept in the server's own data directory.
 // It is empty if there is neither, or if a variable gives the token, which may be a person's own key.
 func personKey(server *client.Client) (string, error) {
-	if key, err := callerKey(); err == nil || strings.TrimSpace(os.Getenv("TOOLGATE_ADMIN_TOKEN")+os.Getenv("FGA_API_TOKEN")) != "" {
+	if key, err := callerKey(); err == nil {
 		return key, nil
+	}
+	return keptPersonKey(server)
+}
+
+// keptPersonKey is [personKey] without TOOLGATE_KEY.
+func keptPersonKey(server *client.Client) (string, error) {
+	if strings.TrimSpace(os.Getenv("TOOLGATE_ADMIN_TOKEN")+os.Getenv("FGA_API_TOKEN")) != "" {
+		return "", nil
 	}
 	return server.PersonKey()
 }

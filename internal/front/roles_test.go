@@ -24,12 +24,13 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 	t.Parallel()
 	const (
 		queries    = `POST /stores/.*/(check|batch-check|expand|list-objects|streamed-list-objects|list-users)`
-		own        = `(GET|DELETE) /admin/me|GET /admin/approvals.*`
+		own        = `(GET|DELETE) /admin/me|GET /admin/approvals.*|POST /admin/console`
 		people     = `POST /admin/approvals/.*|(GET|POST) /admin/requests|POST /admin/me/why|GET /admin/me/access`
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
 		models     = `GET /stores/.*/authorization-models.*`
 		writes     = `GET /admin/info|POST /stores/.*/(write|read)|POST /admin/(plan|tuples/.*)|` + models
 		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|audit.*)|POST /admin/(restore|console)`
+		lasting    = `POST /admin/(keys|tasks|console|restore|servers/.*/login)|GET /admin/backup`
 		// The stores and servers in these paths are not the owner's. owners_test.go has those that are.
 		owned = `GET /admin/(info|tools|servers|decisions/.*|activity|audit|audit/tail)|POST /admin/(why|plan|tuples/(apply|plan|read))`
 	)
@@ -43,10 +44,13 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 	}
 	k.Grant("user:olga owner server:own", "agent:x member team:all", "team:all#member owner server:none")
 	withRole := func(role identity.Role) string { return k.Mint(&identity.Key{Principal: "agent:x", Role: role}) }
+	root := &identity.Key{Principal: "user:root", Role: identity.Admin}
+	k.Mint(root)
 	for name, c := range map[string]struct{ token, opens, but string }{
 		"the admin token":          {k.AdminToken, `.*`, people},
 		"admin":                    {withRole(identity.Admin), `.*`, people},
 		"a named admin":            {k.Mint(&identity.Key{Principal: "user:root", Role: identity.Admin}), `.*`, ``},
+		"an admin's console login": {k.Mint(&identity.Key{Principal: root.Principal, Role: root.Role, Console: true, Origin: "key:" + root.ID}), `.*`, lasting},
 		"auditor":                  {withRole(identity.Auditor), `GET .*|POST .*/(read|why|who|matrix|plan|unused)|` + queries + `|` + own, `GET /admin/backup|` + people},
 		"checker":                  {withRole(identity.Checker), `GET /admin/info|` + queries + `|` + models, ``},
 		"writer":                   {withRole(identity.Writer), writes, ``},
@@ -69,6 +73,9 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 			return regexp.MustCompile(`^(` + pattern + `)$`).MatchString(endpoint)
 		}
 		for endpoint := range k.API.Endpoints() {
+			if endpoint == "DELETE /admin/me" && strings.Contains(name, "console") {
+				continue // it would end the login
+			}
 			method, path, _ := strings.Cut(regexp.MustCompile(`\{\w+\}`).ReplaceAllString(endpoint, "none"), " ")
 			ctx, cancel := context.WithCancel(t.Context())
 			body, err := k.Client.As(c.token).Stream(ctx, method, path, strings.NewReader("?"))

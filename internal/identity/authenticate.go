@@ -60,6 +60,7 @@ type Authenticator struct {
 	failures        *throttle
 	instances       *instance.Registry
 	runs            *RunTokens
+	adminTokenID    string
 }
 
 // Options are what an [Authenticator] needs beside the config. Only Store is required.
@@ -72,6 +73,8 @@ type Options struct {
 	// SecretKey seals the company logins that are under way.
 	SecretKey string
 	Log       *slog.Logger
+	// AdminTokenID changes with the admin token, and does not reveal it. See [Key.AdminTokenID].
+	AdminTokenID string
 	// Instances knows the clients that run on this machine.
 	Instances *instance.Registry
 	// Runs has the tokens of the programs that `toolgate run` has started.
@@ -89,7 +92,7 @@ func New(c *config.Config, o Options) (*Authenticator, error) {
 	}
 	a := &Authenticator{
 		store: o.Store, lastKnown: o.LastKnown, publicURL: cmp.Or(c.PublicURL, o.GateURL), configured: map[string]*Key{}, issuers: issuers,
-		proxies: newProxies(c.ProxyRanges(), log), log: log, failures: newThrottle(), instances: o.Instances, runs: o.Runs,
+		proxies: newProxies(c.ProxyRanges(), log), log: log, failures: newThrottle(), instances: o.Instances, runs: o.Runs, adminTokenID: o.AdminTokenID,
 	}
 	if a.browsers, err = pending.NewTickets[browserLogin](o.Store, o.SecretKey, "toolgate company logins"); err != nil {
 		return nil, err

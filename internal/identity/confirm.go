@@ -82,10 +82,12 @@ func (a *Authenticator) checkDisputedTeams(ctx context.Context, view *authz.View
 	return nil
 }
 
-// checkOrigin ends a console login with the key that made its link, or with its person's place among an issuer's operators.
+// checkOrigin ends a console login with the key or admin token that made its link, or with its person's place among an issuer's operators.
 func (a *Authenticator) checkOrigin(ctx context.Context, view *authz.View, login *Key) error {
 	url, atIssuer := strings.CutPrefix(login.Origin, "oidc:")
 	switch {
+	case login.AdminTokenID != "" && login.AdminTokenID != a.adminTokenID:
+		return fmt.Errorf("%w: the admin token that made this login's link has been replaced", ErrUnknown)
 	case atIssuer:
 		is, err := a.issuerAt(url)
 		if err != nil || login.Role == "" {
@@ -97,14 +99,25 @@ func (a *Authenticator) checkOrigin(ctx context.Context, view *authz.View, login
 		if err != nil {
 			return err
 		}
-		if maker.Role != Admin || maker.Store != "" {
-			return fmt.Errorf("%w: %s, which made this login's link, is no longer an admin's", ErrUnknown, login.Origin)
+		if !maker.supports(login) {
+			return fmt.Errorf("%w: %s, which made this login's link, no longer has the same rights", ErrUnknown, login.Origin)
 		}
 		return checkSuspension(ctx, view, maker.Principal)
 	case strings.HasPrefix(login.Principal, "user:"):
 		return fmt.Errorf("%w: this login does not name its issuer: log in again", ErrUnknown)
 	}
 	return nil
+}
+
+// supports reports whether a key has the rights of a console login that stands on it. The config can change a key's principal and role.
+func (k *Key) supports(login *Key) bool {
+	switch {
+	case k.Store != "":
+		return false
+	case login.Principal == ConsoleOperator && login.Role == Auditor:
+		return k.Role == Admin || k.Role == Auditor
+	}
+	return k.Principal == login.Principal && (k.Role == login.Role || login.AdminTokenID != "")
 }
 
 // checkOperator passes a person whom the issuer's operators name, or who is in a team that they name.

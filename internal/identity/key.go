@@ -27,6 +27,9 @@ const (
 	MaxTaskLife     = 7 * 24 * time.Hour
 )
 
+// ConsoleOperator is the principal of a console login that is nobody's own.
+const ConsoleOperator = "operator:console"
+
 // consoleLife is how long a login to the console lasts.
 const consoleLife = 8 * time.Hour
 
@@ -61,6 +64,8 @@ type Key struct {
 	// Origin is the [Caller.Credential] that a console login stands on: the key that made its link, or its person's issuer.
 	// It is empty for a link of the server's own or the admin token's.
 	Origin string `json:"origin,omitempty"`
+	// AdminTokenID is set if the admin token made a console login's link. The login has its role from that token, and ends when it is replaced.
+	AdminTokenID string `json:"admin_token_id,omitempty"`
 	// Task marks a task token, whose user, Intent and Tools no header changes.
 	Task   bool     `json:"task,omitzero"`
 	Intent string   `json:"intent,omitempty"`
@@ -251,7 +256,7 @@ func (a *Authenticator) keysIn(view *authz.View) ([]Key, error) {
 		all = append(all, *k)
 	}
 	for i := range all {
-		all[i].SHA256 = ""
+		all[i].SHA256, all[i].AdminTokenID = "", ""
 	}
 	slices.SortFunc(all, func(a, b Key) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	return all, nil

@@ -39,21 +39,21 @@ var (
 	ReadMetrics = duringOutage(Auditors, (*Request).nothing).onLastKnownState().spanning(everyStore)
 	// Undefined answers a request for an operation that does not exist.
 	Undefined = operation(AnyRole, (*Request).undefined).spanning(reachedStores)
-	Backup    = operation(Admins, (*Request).backup).spanning(everyStore)
-	Restore   = operation(Admins, (*Request).restore).spanning(everyStore)
+	Backup    = operation(Admins, (*Request).backup).spanning(everyStore).notInConsole()
+	Restore   = operation(Admins, (*Request).restore).spanning(everyStore).notInConsole()
 
 	ApplyTuples = operation(Writers, (*Request).applyTuples).orOwners()
 	PlanApply   = operation(TupleReaders, (*Request).planApply).orOwners()
 	ReadSources = operation(TupleReaders, (*Request).readSources).orOwners()
 	ChangeModel = operation(Admins, (*Request).changeModel)
 
-	CreateKey         = operation(PeopleOrAdmins, (*Request).createKey)
+	CreateKey         = operation(PeopleOrAdmins, (*Request).createKey).notInConsole()
 	ListKeys          = duringOutage(PeopleOrAuditors, (*Request).listKeys)
 	RevokeKey         = duringOutage(PeopleOrAdmins, (*Request).revokeKey)
-	CreateTask        = operation(TaskIssuers, (*Request).createTask)
+	CreateTask        = operation(TaskIssuers, (*Request).createTask).notInConsole()
 	RevokeTask        = duringOutage(TaskIssuers, (*Request).revokeTask)
 	Offboard          = operation(Offboarders, (*Request).offboard)
-	CreateConsoleCode = operation(Admins, (*Request).createConsoleCode).spanning(everyStore)
+	CreateConsoleCode = operation(PeopleOrAuditors, (*Request).createConsoleCode).spanning(everyStore).notInConsole()
 	GetMe             = operation(PeopleOrAuditors, (*Request).getMe)
 	LogOut            = duringOutage(PeopleOrAuditors, (*Request).logOut)
 
@@ -62,7 +62,7 @@ var (
 	ListServers = operation(Auditors, (*Request).listServers).orOwners()
 	ReviewTools = operation(Auditors, (*Request).reviewTools).orOwners()
 	AcceptTools = operation(Admins, (*Request).acceptTools).orOwners()
-	BeginLogin  = operation(Admins, (*Request).beginLogin)
+	BeginLogin  = operation(Admins, (*Request).beginLogin).notInConsole()
 	ForgetLogin = operation(Admins, (*Request).forgetLogin)
 	ListLogins  = operation(Auditors, (*Request).listLogins)
 	DeleteLogin = operation(Admins, (*Request).deleteLogin)
@@ -100,8 +100,10 @@ type Operation[In, Out any] struct {
 	Owners  bool
 	revokes bool
 	scrapes bool
-	span    span
-	act     func(*Request, context.Context, *In) (Out, error)
+	// closedToConsole is set if no console login may call it, whatever its role.
+	closedToConsole bool
+	span            span
+	act             func(*Request, context.Context, *In) (Out, error)
 }
 
 // None is the input or output of an operation that has none.
@@ -122,6 +124,19 @@ func (op Operation[In, Out]) onLastKnownState() Operation[In, Out] {
 	return op
 }
 
+// notInConsole closes an operation to console logins, so that one that is stolen from a browser gives no credential that outlasts it.
+func (op Operation[In, Out]) notInConsole() Operation[In, Out] {
+	op.closedToConsole = true
+	return op
+}
+
+func (op Operation[In, Out]) authorize(ctx context.Context, r *Request) error {
+	if _, inConsole := r.consoleLogin(); inConsole && op.closedToConsole {
+		return r.refused(&Error{Forbidden, "forbidden", "a console login makes no key, token or link, and neither backs up nor restores: use a key, or the admin token"})
+	}
+	return r.authorize(ctx, op.Access, op.Owners, op.span)
+}
+
 // Begin authenticates and authorizes a caller, so that a door need not read a large input from one who will be refused.
 // The name is the door's name for the operation, for the record of a refusal.
 func (op Operation[In, Out]) Begin(ctx context.Context, s *Service, name string, c identity.Credentials, target Target) (*Request, error) {
@@ -130,12 +145,12 @@ func (op Operation[In, Out]) Begin(ctx context.Context, s *Service, name string,
 	if err := r.Authenticate(ctx); err != nil {
 		return nil, err
 	}
-	return r, r.authorize(ctx, op.Access, op.Owners, op.span)
+	return r, op.authorize(ctx, r)
 }
 
 // Run authorizes the caller as the request now knows them, and acts. The store records each change, with its author.
 func (op Operation[In, Out]) Run(ctx context.Context, r *Request, in *In) (out Out, err error) {
-	if err := r.authorize(ctx, op.Access, op.Owners, op.span); err != nil {
+	if err := op.authorize(ctx, r); err != nil {
 		return out, err
 	}
 	r.traceDecision("", "allow", "")

@@ -228,7 +228,10 @@ func (s *Service) Reload(c *config.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	options := identity.Options{Store: s.Store, LastKnown: s.Local.LastKnownView, SecretKey: s.SecretKey, GateURL: s.GateURL, Log: s.Log, Instances: s.instances, Runs: &s.runs}
+	options := identity.Options{
+		Store: s.Store, LastKnown: s.Local.LastKnownView, SecretKey: s.SecretKey, AdminTokenID: s.adminTokenID(),
+		GateURL: s.GateURL, Log: s.Log, Instances: s.instances, Runs: &s.runs,
+	}
 	if last := s.Setup(); last != nil {
 		options.Previous = last.Identity
 	}

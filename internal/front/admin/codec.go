@@ -110,10 +110,11 @@ func untilShutdown[In any](decode func(*rest.Exchange, *In) error) func(*rest.Ex
 
 // The functions here send the outputs that are not one small JSON value. In a stream, a failure midway cuts the connection.
 
-func sendConsoleLink(x *rest.Exchange, code string) error {
+func sendConsoleLink(x *rest.Exchange, code service.ConsoleCode) error {
 	return rest.Reply(x, struct {
 		Path string `json:"path"`
-	}{console.Link(code)})
+		service.ConsoleCode
+	}{console.Link(code.Code), code})
 }
 
 func sendBackup(x *rest.Exchange, file *datadir.SpoolFile) error {

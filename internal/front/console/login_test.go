@@ -14,9 +14,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/internal/client"
+	"github.com/toolgate/toolgate/internal/datadir"
 	"github.com/toolgate/toolgate/internal/front/console"
 	"github.com/toolgate/toolgate/internal/identity"
 	"github.com/toolgate/toolgate/internal/server/servertest"
+	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/internal/testkit/testissuer"
 )
@@ -139,4 +141,89 @@ func TestMeNamesTheServersThatAPersonOwns(t *testing.T) {
 			t.Errorf("got %s; want %s", me, want)
 		}
 	}
+}
+
+// askForLink returns the path of a link that a credential asks for, or why there is none.
+func askForLink(t *testing.T, c *client.Client, request service.ConsoleRequest) (string, error) {
+	t.Helper()
+	var link struct {
+		Path string `json:"path"`
+	}
+	err := c.Call(t.Context(), http.MethodPost, "/admin/console", request, &link)
+	return link.Path, err
+}
+
+func TestALinkHasNoMoreRightsThanItsMaker(t *testing.T) {
+	t.Parallel()
+	issuer := testissuer.Start(t)
+	k := servertest.Start(t, fmt.Sprintf("oidc: [{issuer: %s, audience: tools, admin_audience: api, admin_clients: [{client_id: sync, role: admin}]}]", issuer.URL))
+	alice, root := k.Key("user:alice"), k.Mint(&identity.Key{Principal: "user:root", Role: identity.Admin})
+	auditor := k.Mint(&identity.Key{Principal: "agent:siem", Role: identity.Auditor})
+	token := issuer.Sign(testissuer.Claims{"sub": "sync", "aud": "api", "client_id": "sync"})
+	readOnly, own := service.ConsoleRequest{}, service.ConsoleRequest{OwnRights: true}
+	as := func(key string) service.ConsoleRequest {
+		return service.ConsoleRequest{OwnRights: true, PersonKey: key}
+	}
+	for _, c := range []struct {
+		maker   string
+		request service.ConsoleRequest
+		want    string
+	}{
+		{k.AdminToken, readOnly, "operator:console/auditor/false"},
+		{k.AdminToken, own, "operator:console/admin/false"},
+		{k.AdminToken, as(alice), "user:alice/admin/true"},
+		{k.AdminToken, as(auditor), "not a person's own key"},
+		{k.AdminToken, as(token), "not a person's own key"},
+		{k.AdminToken, as("tg_wrong"), "the person's key is refused"},
+		{root, readOnly, "operator:console/auditor/false"},
+		{root, own, "user:root/admin/true"},
+		{root, as(alice), "goes only with"},
+		{auditor, readOnly, "operator:console/auditor/false"},
+		{auditor, own, "agent:siem/auditor/false"},
+		{alice, own, "user:alice//true"},
+		{alice, as(alice), "goes only with"},
+		{alice, readOnly, "takes the role admin or auditor"},
+		{token, own, "use company login"},
+	} {
+		link, err := askForLink(t, k.Client.As(c.maker), c.request)
+		got := fmt.Sprint(err)
+		if err == nil {
+			var me service.Me
+			key, _ := redeem(t, k, link)
+			must(t, k.Client.As(key).Call(t.Context(), http.MethodGet, "/admin/me", nil, &me))
+			got = fmt.Sprintf("%s/%s/%t", me.Principal, me.Role, me.Person)
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("got %s; want %s", got, c.want)
+		}
+	}
+}
+
+func TestALoginWithOwnRightsEndsWithWhatGaveThem(t *testing.T) {
+	t.Parallel()
+	const yaml = "keys: [{principal: 'user:root', role: %s, sha256: %s}]"
+	root := identity.NewSecret()
+	k := servertest.Start(t, fmt.Sprintf(yaml, "admin", identity.Hash(root)))
+	logIn := func(maker, personKey string) string {
+		link, err := askForLink(t, k.Client.As(maker), service.ConsoleRequest{OwnRights: true, PersonKey: personKey})
+		must(t, err)
+		key, _ := redeem(t, k, link)
+		wantStatus(t, k, key, http.StatusOK, "")
+		return key
+	}
+	alice := k.Key("user:alice")
+	asRoot, asAlice, asBob, asNobody := logIn(root, ""), logIn(k.AdminToken, alice), logIn(k.AdminToken, k.Key("user:bob")), logIn(k.AdminToken, "")
+
+	must(t, k.Client.Call(t.Context(), http.MethodDelete, "/admin/keys/"+identity.KeyID(alice), nil, nil))
+	wantStatus(t, k, asAlice, http.StatusUnauthorized, "revoked")
+
+	must(t, os.WriteFile(k.File, fmt.Appendf(nil, yaml, "auditor", identity.Hash(root)), 0o600))
+	k.Restart()
+	wantStatus(t, k, asRoot, http.StatusUnauthorized, "no longer has the same rights")
+	wantStatus(t, k, asBob, http.StatusOK, "")
+
+	must(t, os.WriteFile(k.Client.Dir.File(datadir.AdminTokenFile), []byte(identity.NewSecret()), 0o600))
+	k.Restart()
+	wantStatus(t, k, asBob, http.StatusUnauthorized, "has been replaced")
+	wantStatus(t, k, asNobody, http.StatusUnauthorized, "has been replaced")
 }
