@@ -1,5 +1,5 @@
 // The pages' building blocks. All text enters the page through h, as text nodes: nothing is ever parsed as markup.
-import { useEffect, useRef, useState } from "./preact/hooks.mjs";
+import { useEffect, useLayoutEffect, useRef, useState } from "./preact/hooks.mjs";
 import { createElement } from "./preact/preact.mjs";
 
 export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./preact/hooks.mjs";
@@ -18,6 +18,17 @@ function shown(child) {
 export function h(type, props, ...children) {
   const labels = ["title", "aria-label"].filter((name) => props?.[name]).map((name) => [name, shown(props[name])]);
   return createElement(type, { ...props, ...Object.fromEntries(labels) }, ...shown(children));
+}
+
+// useEvent calls handle for each of the window's events of this name, while the component is on the page.
+export function useEvent(name, handle) {
+  const latest = useRef();
+  latest.current = handle;
+  useLayoutEffect(() => {
+    const listener = (event) => latest.current(event);
+    addEventListener(name, listener);
+    return () => removeEventListener(name, listener);
+  }, [name]);
 }
 
 // Name shows an id or a path with its characters in their stored order, which right-to-left letters would otherwise change.

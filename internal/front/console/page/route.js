@@ -1,5 +1,5 @@
 // The address of a view is #page?name=value. A fragment reaches no server, proxy log or link preview.
-import { useEffect, useState } from "./dom.js";
+import { useEvent, useState } from "./dom.js";
 
 // href returns a view's address, without the parameters that are empty.
 export function href(page, params = {}) {
@@ -20,11 +20,22 @@ function currentRoute() {
 
 export function useRoute() {
   const [route, setRoute] = useState(currentRoute);
-  useEffect(() => {
-    const follow = () => setRoute(currentRoute());
-    addEventListener("hashchange", follow);
-    follow();
-    return () => removeEventListener("hashchange", follow);
-  }, []);
+  useEvent("hashchange", () => setRoute(currentRoute()));
   return route;
+}
+
+const linkLife = 10 * 60_000;
+
+// keepAddress notes the view to come back to, since a link and a company login both replace the address.
+// A link from a terminal opens in a new tab, so a view that waits for a login is noted for other tabs too.
+export function keepAddress({ waitsForLogin }) {
+  sessionStorage.setItem("address", location.hash);
+  if (waitsForLogin && location.hash) localStorage.setItem("address", JSON.stringify({ hash: location.hash, until: Date.now() + linkLife }));
+}
+
+// restoreAddress replaces the address with the one that was kept, or with none.
+export function restoreAddress() {
+  const shared = JSON.parse(localStorage.getItem("address"));
+  localStorage.removeItem("address");
+  location.replace(sessionStorage.getItem("address") || (shared?.until > Date.now() ? shared.hash : "#"));
 }
