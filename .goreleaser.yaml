@@ -13,7 +13,9 @@ builds:
 
 archives:
   - formats: [tar.gz]
-    files: [README.md, CHANGELOG.md, docs/*, config/*.schema.json, deploy/apparmor/toolgate, deploy/nginx.conf, deploy/alerts.yaml, deploy/helm]
+    files:
+      [README.md, CHANGELOG.md, docs/*, config/*.schema.json, deploy/apparmor/toolgate, deploy/nginx.conf, deploy/alerts.yaml, deploy/helm,
+       {src: internal/front/console/page/preact/LICENSE, dst: licenses/preact.txt}]
 
 checksum:
   name_template: checksums.txt

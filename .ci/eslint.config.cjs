@@ -4,6 +4,7 @@ const js = require("@eslint/js");
 const globals = require("globals");
 
 module.exports = [
+  { ignores: ["internal/front/console/page/preact/"] },
   js.configs.recommended,
   {
     linterOptions: { reportUnusedDisableDirectives: "error" },
@@ -23,6 +24,14 @@ module.exports = [
           property,
           message: "Build the elements with dom.js, so that text stays text.",
         })),
+      ],
+      // Preact sets an element's markup from a prop of one of these names.
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: ":matches(Identifier[name=/^(dangerouslySetInnerHTML|srcdoc)$/], Literal[value=/^(dangerouslySetInnerHTML|srcdoc)$/])",
+          message: "Build the elements with dom.js, so that text stays text.",
+        },
       ],
     },
   },
