@@ -50,8 +50,18 @@ func TestOwnAccessSaysNothingOfOthersOrOfHiddenTools(t *testing.T) {
 	c.Mint(&identity.Key{Principal: "agent:chat", For: identity.Anyone})
 	expires := time.Now().Add(time.Second)
 	c.Mint(&identity.Key{Principal: "agent:gone", For: "dave", Expires: expires})
-	if _, err := c.call("erin", http.MethodPost, "/admin/requests", service.ToolRequest{Server: "a", Tool: "write", Reason: "hers"}); err != nil {
+	var hers service.OwnRequest
+	for _, tool := range []string{"read", "write"} {
+		ask := service.ToolRequest{Server: "a", Tool: tool, Reason: "hers"}
+		if err := c.Client.As(c.keys["erin"]).Call(t.Context(), http.MethodPost, "/admin/requests", ask, &hers); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := c.call("alice", http.MethodPost, "/admin/approvals/"+hers.ID, service.ApprovalAnswer{Allow: new(true)}); err != nil {
 		t.Fatal(err)
+	}
+	if _, requests := c.ownAccess("erin"); !strings.Contains(requests, `"by":"user:alice","ended":"granted"`) {
+		t.Errorf("her own requests: %s", requests)
 	}
 	time.Sleep(time.Until(expires))
 	if accessAfter, requestsAfter := c.ownAccess("dave"); accessAfter != access || requestsAfter != requests {

@@ -37,19 +37,28 @@ type OwnRequest struct {
 	// By is who answered, and Reply what they had to say.
 	By    string `json:"by,omitempty"`
 	Reply string `json:"reply,omitempty"`
+	// Ended says how it left the queue, if it has. Until is when its grants end, if they do.
+	Ended approval.End `json:"ended,omitempty"`
+	Until time.Time    `json:"until,omitzero"`
 }
 
-// A RequestList has the tools that a person may ask for, as SERVER/TOOL, and their requests. One that was granted is gone from both.
+// A RequestList has the tools that a person may ask for, as SERVER/TOOL, and their requests.
 type RequestList struct {
 	Tools    []string     `json:"tools"`
 	Requests []OwnRequest `json:"requests"`
+	// Ended has those that were granted, were used or expired in the last day.
+	Ended []OwnRequest `json:"ended"`
 }
 
 func ownRequest(r *approval.Request) OwnRequest {
-	return OwnRequest{
+	own := OwnRequest{
 		ID: r.ID, Tool: strings.TrimPrefix(r.Tool, "tool:"), Reason: r.Intent, Seconds: r.Seconds,
 		State: r.State, Expires: r.Expires, By: r.By, Reply: r.Reason,
 	}
+	if r.Ended != nil {
+		own.Ended, own.Until = r.Ended.How, r.Ended.Until
+	}
+	return own
 }
 
 // ownTools returns the caller's request to the gate, and the tools that a list would show them.
@@ -88,8 +97,15 @@ func (r *Request) listRequests(ctx context.Context, _ *None) (list RequestList, 
 		}
 	}
 	made, err := r.setup.Gate.Approvals.MadeBy(request.View, r.Caller.Principal)
+	if err != nil {
+		return list, err
+	}
 	for _, each := range made {
 		list.Requests = append(list.Requests, ownRequest(each))
+	}
+	ended, err := r.setup.Gate.Approvals.EndedOf(request.View, r.Caller.Principal)
+	for _, each := range ended {
+		list.Ended = append(list.Ended, ownRequest(each))
 	}
 	return list, err
 }
