@@ -10,6 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/engine"
+	"github.com/toolgate/toolgate/internal/authz"
+	"github.com/toolgate/toolgate/internal/authz/ledger"
 	"github.com/toolgate/toolgate/internal/explain"
 	"github.com/toolgate/toolgate/internal/jsonlist"
 	"github.com/toolgate/toolgate/model"
@@ -46,6 +48,9 @@ func (r Reviewer) Plan(ctx context.Context, p *Proposal, owns func(object string
 		if err := m.Admits(t); err != nil {
 			return Plan{}, fmt.Errorf("%w: %s: %w", ErrQuestion, t, err)
 		}
+	}
+	if err := ledger.ValidateChange(authz.Change{Writes: p.Write}, true, m); err != nil { // such as a glob, which a write refuses
+		return Plan{}, err
 	}
 	comparison, err := r.explainer(request).Compare(ctx, change, explain.PlanOptions{Shown: owns, GuardDepth: r.guardDepth})
 	if err != nil {

@@ -45,6 +45,7 @@ var (
 	ApplyTuples = operation(Writers, (*Request).applyTuples).orOwners()
 	PlanApply   = operation(TupleReaders, (*Request).planApply).orOwners()
 	ReadSources = operation(TupleReaders, (*Request).readSources).orOwners()
+	ListGrants  = operation(Auditors, (*Request).listGrants).orOwners()
 	ChangeModel = operation(Admins, (*Request).changeModel)
 
 	CreateKey         = operation(PeopleOrAdmins, (*Request).createKey).notInConsole()

@@ -23,6 +23,7 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "POST /admin/tuples/apply", service.ApplyTuples, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
 	rest.Route(m, "POST /admin/tuples/plan", service.PlanApply, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
 	rest.Route(m, "POST /admin/tuples/read", service.ReadSources, rest.Strict, rest.Reply)
+	rest.Route(m, "GET /admin/servers/{server}/grants", service.ListGrants, readGrantsQuery, rest.Reply)
 	rest.Route(m, "POST /admin/models", service.ChangeModel, rest.Strict, rest.Created)
 
 	rest.Route(m, "POST /admin/keys", service.CreateKey, rest.Strict, rest.Reply)

@@ -39,6 +39,19 @@ func readToolsQuery(x *rest.Exchange, in *service.ToolsRequest) error {
 	return err
 }
 
+func readGrantsQuery(x *rest.Exchange, q *service.GrantsQuery) error {
+	query, err := x.OnlyParameters("search", "only", "offset")
+	if err != nil {
+		return err
+	}
+	if q.Search, q.Only = query.Get("search"), query.Get("only"); query.Has("offset") {
+		if q.Offset, err = strconv.Atoi(query.Get("offset")); err != nil {
+			return rest.Invalid("offset: write a whole number")
+		}
+	}
+	return nil
+}
+
 func readKeyFilter(x *rest.Exchange, f *service.KeyFilter) error {
 	query, err := x.OnlyParameters("principal", "for", "role", "store", "made_by")
 	for name := range query {

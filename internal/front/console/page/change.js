@@ -76,7 +76,7 @@ export function ChangeDialog({ me, writes, deletes, label, onDone, onClose }) {
       h(Problem, { error: confirm.error ?? first.error })),
     h("div", { class: "change-buttons" },
       h("button", { type: "button", autofocus: true, "aria-disabled": confirm.busy, onClick: () => confirm.busy || close() }, shown?.possible ? "Cancel" : "Close"),
-      !shown && first.error && h("button", { type: "button", onClick: () => first.refresh() }, "Try again"),
+      !shown && (first.error?.status >= 500 || first.error?.status === 429) && h("button", { type: "button", onClick: () => first.refresh() }, "Try again"),
       shown?.possible && h("button", { type: "button", class: "primary", "aria-disabled": confirm.busy, onClick: (event) => event.detail > 1 || confirm.run() },
         confirm.busy ? "Writing…" : "Confirm")));
 }

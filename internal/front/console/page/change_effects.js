@@ -20,7 +20,7 @@ function summary(changes, side) {
   const wildcards = users.filter(isWildcard).map(everyone), teams = users.filter(isGroup).length;
   const callers = users.length - wildcards.length - teams;
   if (wildcards.length > 0) {
-    const but = side === "gains" ? "now or later, unless they are blocked or have it already" : "unless another grant covers them";
+    const but = side === "gains" ? "now or later, unless they are blocked or have it already" : "unless they keep it some other way";
     return `${wildcards.join(" and ")} ${side} access, ${but}.`;
   }
   const who = [callers > 0 && count(callers, "caller"), teams > 0 && `anyone in ${count(teams, "team")}`].filter(Boolean);

@@ -54,7 +54,9 @@ function notes(me, tuple, stored, deleted) {
   if (!stored) return deleted ? ["It is not there, so there is nothing to remove."] : [];
   if (deleted) return staysAfterDelete(me, stored) ? keepers(me, stored).map(whyItStays) : stored.sources.map(whyItReturns);
   if (JSON.stringify(tuple.condition) === JSON.stringify(stored.condition)) return ["It is there already."];
-  return [["It is there already, ", h(Term, { tuple: stored }), ". This takes its place."], ...stored.sources.map(whyItReturns)];
+  const already = ["It is there already, ", h(Term, { tuple: stored }), ". "];
+  if (actsAsOwner(me) && stored.sources.some((origin) => !origin.as_owner)) return [[already, "An admin or a source holds it, so an owner can only make it last longer."]];
+  return [[already, "This takes its place."], ...stored.sources.map(whyItReturns)];
 }
 
 export function ChangedTuple({ me, tuple, stored, deleted }) {
