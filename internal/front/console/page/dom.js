@@ -67,9 +67,13 @@ export function Search({ label, value = "", onChange }) {
   const [typed, setTyped] = useState(value);
   const report = useRef();
   report.current = onChange;
-  useEffect(() => setTyped((text) => (text.trim() === value ? text : value)), [value]);
+  // A value that the box itself reported comes back a moment later, and must not undo what has been typed since.
+  const reported = useRef(value);
   useEffect(() => {
-    const timer = setTimeout(() => typed.trim() !== value && report.current(typed.trim()), 200);
+    if (value !== reported.current) setTyped((reported.current = value));
+  }, [value]);
+  useEffect(() => {
+    const timer = setTimeout(() => typed.trim() !== value && report.current((reported.current = typed.trim())), 200);
     return () => clearTimeout(timer);
   }, [typed, value]);
   return h("input", {
