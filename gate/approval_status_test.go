@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/toolgate/toolgate/gate/approval"
@@ -66,5 +67,18 @@ func TestAnotherReplicaKnowsThatTheCallRan(t *testing.T) {
 	var s approval.Status
 	if check(t, other.Client.As(o.alice).Call(t.Context(), http.MethodGet, "/admin/approvals/"+id, nil, &s)); s.Outcome != "Allowed once by user:alice. The call ran." {
 		t.Errorf("got %q", s.Outcome)
+	}
+}
+
+func TestAGrantedRequestSaysThatItsHeldCallRan(t *testing.T) {
+	o := newDesk(t, "")
+	agent := o.requester()
+	var called sync.WaitGroup
+	called.Go(func() { o.expect(t, agent, "one", `{}`, allowed) })
+	id := o.newest().ID
+	o.choose(o.alice, id, approval.Always)
+	called.Wait()
+	if s, err := o.status(o.alice, id); err != nil || s.Outcome != "Granted by user:alice until revoked. The call ran." {
+		t.Errorf("got %q, %v", s.Outcome, err)
 	}
 }

@@ -77,7 +77,11 @@ func (h *HeldCall) DenyAsPending() *decision.Decision {
 // recordAllowed records a call that has passed, with the answers that it used up and the grants that those stand in for.
 func (r *Request) recordAllowed(ctx context.Context, d *draft, answers []*approval.Request, missing []tuples.Key) *decision.Decision {
 	if d.GrantedOnce = missing; len(answers) == 0 {
-		return r.record(d, true)
+		if r.record(d, true).Allowed && r.Awaited != nil {
+			r.setAwaitedDecision(ctx, d.ID)
+			d.Restore = func(ctx context.Context) { r.setAwaitedDecision(ctx, "") }
+		}
+		return &d.Decision
 	}
 	d.approver = answers[len(answers)-1].By
 	d.Restore = func(ctx context.Context) {
@@ -89,4 +93,11 @@ func (r *Request) recordAllowed(ctx context.Context, d *draft, answers []*approv
 		d.Restore(ctx)
 	}
 	return &d.Decision
+}
+
+// setAwaitedDecision lets the owner who granted a held call's request see that it ran. The call does not depend on that.
+func (r *Request) setAwaitedDecision(ctx context.Context, id string) {
+	if err := r.Gate.Approvals.SetDecision(context.WithoutCancel(ctx), r.Caller, r.Awaited.ID, id); err != nil {
+		r.Gate.parts.Log.Warn("cannot store whether a request's call ran", "id", r.Awaited.ID, "error", err)
+	}
 }

@@ -31,7 +31,7 @@ const (
 type Ending struct {
 	How End       `json:"how"`
 	At  time.Time `json:"at"`
-	// Decision is that of the call which used the answer.
+	// Decision is that of the call which used the answer, or which was held until the grants came.
 	Decision string `json:"decision,omitempty"`
 	// Until is when the grants end, if they do.
 	Until time.Time `json:"until,omitzero"`
@@ -48,6 +48,21 @@ func (r Request) endedBy(e Ending) *Request {
 func (r *Request) end(view *authz.View, e Ending, note string) []authz.RecordChange {
 	// Remembering the end gives no access, so a full disk must not refuse the deletion for it.
 	return []authz.RecordChange{requests.Delete(r.ID).IfUnchanged(view).Note(note), ended.Put(r.ID, r.endedBy(e)).Revocation()}
+}
+
+// SetDecision remembers the decision of a call that was held for a granted request. An empty one takes that back.
+func (q *Queue) SetDecision(ctx context.Context, caller *identity.Caller, id, decisionID string) error {
+	view, err := q.index.store.RecordsView(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := ended.Get(view, id)
+	if err != nil || r == nil || r.Ended.How != Granted {
+		return err
+	}
+	e := *r.Ended
+	e.Decision = decisionID
+	return q.write(ctx, caller.Author(), ended.Put(id, r.endedBy(e)))
 }
 
 // Prune deletes the requests that have expired, and their arguments with them. It forgets the ends that are old.
@@ -135,7 +150,10 @@ func (r *Request) outcome() string {
 	}
 	nothing, goesOn := "Nothing was granted.", ""
 	if r.Kind == ForApproval || r.Kind == ForCall {
-		nothing, goesOn = "The call did not run on this request.", " The call no longer waits for this request, and may have run."
+		nothing, goesOn = "The call did not run on this request.", " The call may have run, or may be repeated."
+	}
+	if end.Decision != "" {
+		goesOn = " The call ran."
 	}
 	switch {
 	case end.How == Used:

@@ -10,10 +10,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/engine"
+	"github.com/toolgate/toolgate/gate/approval"
 	"github.com/toolgate/toolgate/internal/audit"
+	"github.com/toolgate/toolgate/internal/identity"
 	"github.com/toolgate/toolgate/internal/server/servertest"
 	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
+	"github.com/toolgate/toolgate/tuples"
 )
 
 // openRequest makes a call that must wait for a person, and returns its request's id.
@@ -122,6 +125,17 @@ func TestAnOwnerGrantsWhatIsAskedFor(t *testing.T) {
 	b.press(unlocked(asked.ID), "Grant as asked")
 	b.sees(".outcome", "Granted by user:olga until 20")
 	b.until(`document.activeElement.matches("article footer")`)
+
+	host := servertest.Tuples("agent:new grantee host:repos/example.com")[0].Key
+	program := &identity.Caller{Principal: "agent:new"}
+	run, err := k.Service.Setup().Gate.Approvals.Open(t.Context(), approval.NewForRun(program, "repos", []tuples.Key{host}), program)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.sees(requestCard(run.ID), "toolgate run", "connect to "+host.Object)
+	b.press(unlocked(run.ID), "Deny")
+	b.sees(requestCard(run.ID)+" .outcome", "Denied by user:olga. Nothing was granted.")
+
 	for _, c := range []struct {
 		tool, choice string
 		lasts, ends  time.Duration

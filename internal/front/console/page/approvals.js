@@ -85,8 +85,9 @@ function Cards({ me, waiting }) {
   }
   const more = waiting.length - limit;
   return [
-    h("p", { class: "tally" }, `${waiting.length} waiting`, closed.length > 0 && h("button", { onClick: startAnew }, `Clear ${closed.length} closed`)),
-    missing.length > 0 && h("button", { class: "primary arrivals", onClick: startAnew }, "Show new requests"),
+    h("p", { class: `tally${missing.length > 0 ? " arrivals" : ""}` }, `${waiting.length} waiting`, missing.length > 0
+      ? h("button", { class: "primary", onClick: startAnew }, "Show new requests")
+      : closed.length > 0 && h("button", { onClick: startAnew }, `Clear ${closed.length} closed`)),
     h("div", { key: "cards", class: "stack requests", ref: list, tabIndex: -1 },
       cards.map((request) => h(RequestCard, { key: request.id, me, request, listed: listed.has(request.id), paused: settled !== moves }))),
     h(Problem, { error }),
