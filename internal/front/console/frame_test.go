@@ -37,7 +37,7 @@ func TestAnOutageIsShownUntilItEnds(t *testing.T) {
 	for cause, outage := range map[string]struct{ begin, end func() }{
 		"The gate did not answer":  {func() { p.hang("") }, p.mend},
 		"A proxy answered 502":     {k.Stop, k.Launch},
-		"What is shown may be old": {func() { p.drop("GET /admin/audit") }, p.mend},
+		"What is shown may be old": {func() { p.drop("GET /admin/decisions") }, p.mend},
 	} {
 		outage.begin()
 		b.sees("#outage", "Not up to date since", cause)
@@ -161,6 +161,7 @@ func TestTheFrameFollowsRightsAndRequests(t *testing.T) {
 	b.isAt("Approvals", "#approvals")
 
 	b.click("#logout", "")
+	b.focuses("#key")
 	b.logIn(k.Admin+console.Path+"#nowhere", k.Mint(&identity.Key{Principal: "user:" + strings.Repeat("long-name.", 8) + "example", Role: identity.Admin}))
 	b.sees("h1", "There is no such page")
 	b.until(`[...document.querySelectorAll("header a, header button")].every((e) => e.getBoundingClientRect().right <= innerWidth)`)
