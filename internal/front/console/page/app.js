@@ -65,7 +65,7 @@ function Frame({ login, route }) {
     h("header", {},
       h(Brand),
       h("nav", { "aria-label": "Pages" }, open.map(link)),
-      h("span", { id: "me" },
+      h("span", { id: "me", title: me.principal },
         h(Name, {}, me.principal),
         me.role && h(Badge, { tone: "quiet" }, me.role),
         h("button", { id: "logout", "aria-disabled": logOut.busy, onClick: () => logOut.run() }, "Log out"))),
