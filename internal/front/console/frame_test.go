@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -97,8 +98,8 @@ func TestALogOutThatFailsSaysSo(t *testing.T) {
 	b.sees("#problem", "You may still be logged in")
 	b.photograph("not-logged-out")
 	wantLogins(1)
-	p.mend()
-	b.click("#logout", "")
+	p.delay("DELETE", 200*time.Millisecond)
+	b.doubleClick("#logout", "")
 	b.focuses("#key")
 	b.look("login")
 	wantLogins(0)
@@ -110,6 +111,12 @@ func TestALogOutThatFailsSaysSo(t *testing.T) {
 	b.click("#logout", "")
 	b.click("#forget", "")
 	b.until(`document.querySelector("#key") && !sessionStorage.getItem("key")`)
+	wantLogins(1)
+
+	b.open(p.URL + k.ConsoleLink())
+	p.dropAnswer("DELETE")
+	b.click("#logout", "")
+	b.sees(".problem", "Your login has ended")
 	wantLogins(1)
 }
 
