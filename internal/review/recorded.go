@@ -114,8 +114,6 @@ func nextStep(record *audit.Record) string {
 		return "`toolgate tools` says why the server is down"
 	case stage == decision.Authenticate:
 		return "no grant helps: the caller needs a credential that is valid, as the reason says"
-	case stage == decision.Audit:
-		return "no grant helps: nothing is allowed while the audit log cannot be written, and `toolgate doctor` says why"
 	case says("matches never") || says("never matches"):
 		return "no grant opens what `never` closes: only a change to the config does"
 	case says("the task token"):

@@ -74,7 +74,7 @@ servers:
 	refused := evaluate[string](b, "location.href")
 	b.press(".remedy > button", "Apply this fix")
 	b.press("dialog button", "Confirm")
-	b.sees(".now", "It would be different now")
+	b.sees(".explanation:focus .now", "It would be different now")
 	b.until(`!document.querySelector(".remedy > button")`)
 	if text, ok := agent.Call("fs__write", map[string]any{"text": "/srv/plan"}); !ok {
 		t.Fatal(text)

@@ -1,7 +1,7 @@
 // Explains one decision, as `toolgate why` does. The page that shows it supplies the card around it.
 import { call, useQuery } from "./api.js";
 import { Change } from "./change.js";
-import { Badge, Command, Empty, Facts, h, Name, Problem, Time, useState, Verdict } from "./dom.js";
+import { Badge, Command, Empty, Facts, h, Name, Problem, Time, useRef, useState, Verdict } from "./dom.js";
 import { Graph } from "./graph.js";
 import { href } from "./route.js";
 
@@ -21,16 +21,21 @@ function Explanation({ me, id, question }) {
   const load = (signal) =>
     id ? call("GET", `/admin/decisions/${encodeURIComponent(id)}`, undefined, signal).catch(countMiss) : call("POST", "/admin/why", question, signal);
   const { data: verdict, error, refresh } = useQuery(load, [], { every: misses < maxMisses ? followEvery : undefined });
+  const whole = useRef();
+  function onDone() {
+    whole.current?.focus(); // the fix's button is about to go
+    refresh();
+  }
   if (!verdict) return error ? h(Problem, { error }) : h(Empty, {}, "Loading…");
   const record = verdict.recorded;
-  return h("div", { class: "explanation stack" },
+  return h("div", { class: "explanation stack", ref: whole, tabIndex: -1 },
     h("h2", {}, record?.pending ? h(Badge, { tone: "warn" }, "no answer") : h(Verdict, { allowed: verdict.allowed }),
       h(Name, {}, record ? record.tool || record.method || "login" : verdict.object)),
     record ? h(Recorded, { record }) : h(Facts, { pairs: [["Caller", named(question.caller)], ["For", named(question.for)]] }),
     h(Stages, { verdict }),
     verdict.now && h("p", { class: "now", role: "status" }, verdict.now),
     verdict.may_ask && h("p", {}, "The caller may ask: what it lacks becomes a request to the server's owners."),
-    h(Remedies, { me, verdict, onDone: refresh }),
+    h(Remedies, { me, verdict, onDone }),
     h(Proof, { verdict }));
 }
 
