@@ -29,10 +29,10 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
 		models     = `GET /stores/.*/authorization-models.*`
 		writes     = `GET /admin/info|POST /stores/.*/(write|read)|POST /admin/(plan|tuples/.*)|` + models
-		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|audit.*)|POST /admin/(restore|console)`
+		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|decisions|audit.*)|POST /admin/(restore|console)`
 		lasting    = `POST /admin/(keys|tasks|console|restore|servers/.*/login)|GET /admin/backup`
 		// The stores and servers in these paths are not the owner's. owners_test.go has those that are.
-		owned = `GET /admin/(info|tools|servers|decisions/.*|activity|audit|audit/tail)|POST /admin/(why|plan|tuples/(apply|plan|read))`
+		owned = `GET /admin/(info|tools|servers|decisions.*|activity|audit|audit/tail)|POST /admin/(why|plan|tuples/(apply|plan|read))`
 	)
 	issuer := testissuer.StartMock(t, testissuer.MockOptions{})
 	k := servertest.Start(t, "oidc: [{issuer: '"+issuer.Issuer+"', audience: gate, admin_audience: api, admin_clients: [{client_id: sync, role: writer}]}]")
