@@ -1,4 +1,5 @@
 // The console's frame: who is logged in, and which page shows. Each page is a component in its own file.
+import { Activity } from "./activity.js";
 import { useAction, useOutage } from "./api.js";
 import { Approvals, useWaiting } from "./approvals.js";
 import { Decisions } from "./decisions.js";
@@ -6,6 +7,7 @@ import { Badge, Empty, h, Name, Problem, render, Time, useLayoutEffect, useRef }
 import { Grants } from "./grants.js";
 import { Login, NotLoggedOut, useLogin } from "./login.js";
 import { Matrix } from "./matrix.js";
+import { Mine } from "./mine.js";
 import { href, useRoute } from "./route.js";
 import { Upstreams } from "./upstreams.js";
 
@@ -15,7 +17,9 @@ const owns = (me) => operates(me) || me.owns.length > 0;
 // The server decides what a login may do. opens only hides the pages that it would refuse.
 const pages = [
   { id: "decisions", title: "Decisions", Page: Decisions, opens: operates },
+  { id: "activity", title: "Activity", Page: Activity, opens: operates },
   { id: "matrix", title: "Matrix", Page: Matrix, opens: operates },
+  { id: "access", title: "Access", Page: Mine, opens: (me) => me.person },
   { id: "approvals", title: "Approvals", Page: Approvals, opens: () => true },
   { id: "grants", title: "Grants", Page: Grants, opens: owns },
   { id: "upstreams", title: "Upstreams", Page: Upstreams, opens: owns },
