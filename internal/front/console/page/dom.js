@@ -7,7 +7,7 @@ export { render } from "./preact/preact.mjs";
 
 // visible spells out the characters that would hide or reorder text.
 export const visible = (text) =>
-  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `<U+${c.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}>`);
 
 function shown(child) {
   if (Array.isArray(child)) return child.map(shown);
