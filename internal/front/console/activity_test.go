@@ -19,12 +19,6 @@ func recordAllowedCall(t *testing.T, k *servertest.Kit, caller, tool string, obj
 	must(t, k.Service.Audit.Append(r))
 }
 
-// hasFocusOn waits until the focus is on an element that matches a selector and holds a text.
-func (b browser) hasFocusOn(selector, text string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf("document.activeElement.matches(%q) && document.activeElement.textContent.includes(%q)", selector, text))
-}
-
 func TestAnOperatorFindsAndFixesARefusalInActivity(t *testing.T) {
 	t.Parallel()
 	k, _ := startCompany(t, "")
@@ -42,7 +36,7 @@ func TestAnOperatorFindsAndFixesARefusalInActivity(t *testing.T) {
 	b.sees("main", "As of")
 	b.look("activity")
 	b.press(".agents a", "agent:ci")
-	b.hasFocusOn("h2", "agent:ci")
+	b.focuses(".agent > h2")
 	b.sees(`[aria-label="Files and resources"]`, "/srv/app/main.go", markup)
 	b.sees(`[aria-label="Hosts"]`, "docs.example:443")
 	b.sees(`[aria-label="Refused"]`, "repos/create_issue")
@@ -70,6 +64,7 @@ func TestAnOperatorFindsAndFixesARefusalInActivity(t *testing.T) {
 	b.press(".explained button", "Apply this fix")
 	b.press("dialog button", "Confirm")
 	b.sees(".explained", "What would have allowed it")
+	b.focuses(".agent *")
 	if text, ok := ci.Call("repos__create_issue", nil); !ok {
 		t.Errorf("after the fix: %s", text)
 	}
@@ -91,10 +86,10 @@ func TestActivityKeepsTheFocusWhereItsUserIs(t *testing.T) {
 	b.sees("option:checked", "Last 2h")
 	b.press("#agents-next", "")
 	b.sees(".agents", "21–31 of 31")
-	b.hasFocusOn("#agents-next", "")
+	b.focuses("#agents-next")
 	b.press(".agents a", "agent:worker-03")
 	b.press(".back", "All agents")
-	b.hasFocusOn(".agents a", "agent:worker-03")
+	b.focuses(`.agents a[href*="worker-03"]`)
 
 	b.open(k.Admin + "/console/#activity?caller=agent:ci")
 	b.press(".fold", "Show all 30")
@@ -104,7 +99,7 @@ func TestActivityKeepsTheFocusWhereItsUserIs(t *testing.T) {
 	b.sees(".agents", "1–1 of 1", "30 calls")
 	b.do(chromedp.KeyEvent("zzz"))
 	b.sees(".agent", "None of its calls in this period matches the filters")
-	b.hasFocusOn(search, "")
+	b.focuses(search)
 
 	b.open(k.Admin + "/console/#activity?since=2020-01-01T00:00:00Z&until=2020-01-02T00:00:00Z")
 	b.sees("main", "No call was made in this period")

@@ -32,18 +32,18 @@ func TestAPersonSeesTheirAccessAndAsksForMore(t *testing.T) {
 	b.press(`[aria-label="Ask: repos/create_issue"]`, "")
 	b.do(chromedp.Reload())
 	b.sees("details", "repos/get_file")
-	b.hasFocusOn("form input", "")
+	b.focuses("form input")
 	b.look("access-form")
 	b.do(chromedp.KeyEvent(" \r"))
 	b.sees("form .problem", "a reason is required")
 	b.do(chromedp.KeyEvent(kb.Escape))
-	b.hasFocusOn("button", "Ask")
+	b.focuses(`[aria-label="Ask: repos/create_issue"]`)
 
 	for tool, allow := range map[string]bool{"repos/create_issue": true, "repos/merge_pull_request": false} {
 		b.press(`[aria-label="Ask: `+tool+`"]`, "")
 		b.typeIn("form input", "on call "+markup+"\r")
 		b.sees(`[aria-label="Your requests"]`, tool+" for 7 days", markup)
-		b.hasFocusOn("button", "Asked")
+		b.focuses(`[aria-label="Asked: ` + tool + `"]`)
 		var waiting service.ApprovalList
 		if err := olga.Call(t.Context(), http.MethodGet, "/admin/approvals", nil, &waiting); err != nil || len(waiting.Approvals) != 1 {
 			t.Fatalf("%+v, %v", waiting, err)
