@@ -83,7 +83,7 @@ func TestActivityKeepsTheFocusWhereItsUserIs(t *testing.T) {
 	b := newBrowser(t)
 	b.phone()
 	b.logIn(k.Admin+"/console/#activity?since=2h", k.AdminToken)
-	b.sees("option:checked", "Last 2h")
+	b.sees("option:checked", "Since 2h")
 	b.press("#agents-next", "")
 	b.sees(".agents", "21–31 of 31")
 	b.focuses("#agents-next")

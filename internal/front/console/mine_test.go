@@ -16,7 +16,9 @@ func TestAPersonSeesTheirAccessAndAsksForMore(t *testing.T) {
 	k.Grant("user:olga owner server:repos")
 	olga := k.Client.As(k.Key("user:olga"))
 	b := newBrowser(t)
-	b.logIn(k.Admin+"/console/", k.Key("user:bob"))
+	link, err := askForLink(t, k.Client.As(k.Key("user:bob")), service.ConsoleRequest{OwnRights: true})
+	must(t, err)
+	b.open(k.Admin + link)
 	b.sees("main", "You have no tools yet", "toolgate tuple write user:bob requester server:SERVER")
 	b.look("access-empty")
 

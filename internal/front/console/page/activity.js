@@ -2,10 +2,11 @@
 import { AgentActivity } from "./activity_agent.js";
 import { lines, useQuery } from "./api.js";
 import { Badge, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef } from "./dom.js";
+import { Period } from "./period.js";
 import { go, href } from "./route.js";
 
 const pageSize = 20;
-const periods = { "1h": "Last hour", "1d": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days" };
+const periods = { "1h": "Last hour", "1d": "Last day", "7d": "Last 7 days", "30d": "Last 30 days" };
 const defaultPeriod = "1d";
 
 export function Activity({ me, params }) {
@@ -18,13 +19,13 @@ export function Activity({ me, params }) {
       query.data && h("span", { class: "quiet" }, "As of ", h(Time, { stamp: query.data.readAt })),
       h("button", { onClick: query.refresh }, "Refresh")),
     h("div", { class: "bar filters" },
-      h(Period, { since, until, filter }),
       h(Search, { label: "Tool, file or host", value: match, onChange: (text) => filter({ match: text }) }),
       h("span", { class: "agent-filters" },
         h(Search, { label: "Agent or person", value: params.agent, onChange: (agent) => filter({ agent }) }),
         h("label", {},
           h("input", { type: "checkbox", checked: Boolean(params.refused), onChange: ({ target }) => filter({ refused: target.checked ? "1" : "" }) }),
-          "Only with refusals"))),
+          "Only with refusals")),
+      h(Period, { lengths: periods, since, until, onChange: filter })),
     h(Problem, { error: query.error }),
     !query.data && !query.error && h(Empty, {}, "Reading the audit log…"),
     query.data && h(Summary, { me, params, ...query.data }));
@@ -34,34 +35,6 @@ async function readSummary(filters, signal) {
   const readAt = new Date().toISOString();
   const agents = await lines("GET", `/admin/activity?${new URLSearchParams({ ...filters, summary: true })}`, undefined, signal);
   return { agents, readAt, period: { since: filters.since, until: filters.until } };
-}
-
-// Period offers some lengths of time, or a start and an end in local time.
-function Period({ since, until, filter }) {
-  const custom = Boolean(localText(since) || until);
-  // An address may give any length, such as 2h.
-  const lengths = custom || Object.hasOwn(periods, since) ? periods : { ...periods, [since]: `Last ${since}` };
-  const choose = ({ target }) => filter({ since: target.value || new Date(new Date().setHours(0, 0, 0, 0)).toISOString(), until: "" });
-  const moment = (label, stamp, set) =>
-    h("label", {}, label, h("input", {
-      type: "datetime-local",
-      value: localText(stamp),
-      onChange: ({ target }) => set(target.value && new Date(target.value).toISOString()),
-    }));
-  return [
-    h("select", { "aria-label": "Period", value: custom ? "" : since, onChange: choose },
-      Object.entries(lengths).map(([value, text]) => h("option", { value }, text)),
-      h("option", { value: "" }, "From and to…")),
-    custom && moment("From", since, (stamp) => stamp && filter({ since: stamp })),
-    custom && moment("To", until, (stamp) => filter({ until: stamp })),
-  ];
-}
-
-// localText gives a moment as a datetime-local input takes it.
-function localText(stamp) {
-  const date = new Date(stamp);
-  if (Number.isNaN(date.getTime())) return "";
-  return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
 function Summary({ me, params, agents, period }) {

@@ -1,7 +1,8 @@
 // The feed of decisions, its filters, and the one that is chosen. All of that is in the address.
 import { useConnection } from "./api.js";
-import { Badge, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef, Verdict } from "./dom.js";
+import { Badge, Choice, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef, Verdict } from "./dom.js";
 import { pageSize, useFeed } from "./feed.js";
+import { Period } from "./period.js";
 import { go, href } from "./route.js";
 import { Why } from "./why.js";
 
@@ -72,44 +73,18 @@ function Nothing({ feed, filtered, page }) {
 }
 
 const verdicts = { "": "Any verdict", allow: "Allowed", deny: "Denied" };
-const periods = { "": "Any time", "15m": "Last 15 minutes", "1h": "Last hour", "1d": "Last day", "7d": "Last 7 days", between: "Between…" };
-
-const Choice = ({ label, options, value = "", onChange }) =>
-  h("select", { "aria-label": label, value, onChange: ({ target }) => onChange(target.value) },
-    Object.entries(options).map(([option, text]) => h("option", { value: option }, text)));
+const periods = { "": "Any time", "15m": "Last 15 minutes", "1h": "Last hour", "1d": "Last day", "7d": "Last 7 days" };
 
 function Filters({ params, view }) {
   const narrow = (changes, options) => view({ ...changes, page: "", before: "" }, options);
   // Back undoes a whole word, and not each pause in typing it.
   const search = (name, label) =>
     h(Search, { label, value: params[name], onChange: (text) => narrow({ [name]: text }, { replace: Boolean(params[name] && text) }) });
-  const { since = "", until } = params;
-  const between = Boolean(until) || isTime(since);
-  const choosePeriod = (period) => narrow({ since: period === "between" ? new Date(new Date().setHours(0, 0, 0, 0)).toISOString() : period, until: "" });
   return h("div", { class: "filters" },
     search("caller", "Caller"), search("tool", "Tool"),
     h(Choice, { label: "Verdict", options: verdicts, value: params.verdict, onChange: (verdict) => narrow({ verdict }) }),
-    h(Choice, { label: "Period", options: between || Object.hasOwn(periods, since) ? periods : { ...periods, [since]: `Since ${since}` }, value: between ? "between" : since, onChange: choosePeriod }),
     h(IdSearch, { onFind: (id) => view({ id }) }),
-    between && h("div", { class: "period" },
-      h(Moment, { label: "From", value: since, onChange: (time) => narrow({ since: time }, { replace: true }) }),
-      h(Moment, { label: "To", value: until, onChange: (time) => narrow({ until: time }, { replace: true }) })));
-}
-
-const isTime = (text) => /^\d{4}-/.test(text) && !Number.isNaN(Date.parse(text));
-
-// Moment edits a time in the browser's zone, as the rows show it. The address has it in UTC, so it means the same to a colleague.
-function Moment({ label, value, onChange }) {
-  const input = useRef();
-  // The box is written only when the address changes, or each redraw would wipe a time that is half typed.
-  useLayoutEffect(() => {
-    if (document.activeElement === input.current) return;
-    const date = new Date(value);
-    input.current.value = isTime(value) ? new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19) : "";
-  }, [value]);
-  const report = ({ target }) => target.validity.valid && onChange(target.value && new Date(target.value).toISOString());
-  return h("label", {}, label, h("input", { ref: input, type: "datetime-local", step: 1, min: "2000-01-01T00:00", max: "9999-01-01T00:00", onChange: report }),
-    value && !isTime(value) && h(Name, {}, value));
+    h(Period, { lengths: periods, since: params.since, until: params.until, onChange: narrow }));
 }
 
 // IdSearch opens a decision as soon as it has a whole id, which may be pasted with the text around it.

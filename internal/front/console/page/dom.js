@@ -62,6 +62,11 @@ export function Command({ text }) {
     navigator.clipboard && h("button", { onClick: copy }, copied === text ? "Copied" : "Copy"));
 }
 
+// Choice offers the options, which map each value to its text.
+export const Choice = ({ label, options, value = "", onChange }) =>
+  h("select", { "aria-label": label, value, onChange: ({ target }) => onChange(target.value) },
+    Object.entries(options).map(([option, text]) => h("option", { value: option }, text)));
+
 // Search is a text box that reports its value once the typing pauses.
 export function Search({ label, value = "", onChange }) {
   const [typed, setTyped] = useState(value);
