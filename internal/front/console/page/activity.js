@@ -3,7 +3,7 @@ import { AgentActivity } from "./activity_agent.js";
 import { lines, useQuery } from "./api.js";
 import { Badge, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef } from "./dom.js";
 import { Period } from "./period.js";
-import { go, href } from "./route.js";
+import { href, revise } from "./route.js";
 
 const pageSize = 20;
 const periods = { "1h": "Last hour", "1d": "Last day", "7d": "Last 7 days", "30d": "Last 30 days" };
@@ -12,7 +12,7 @@ const defaultPeriod = "1d";
 export function Activity({ me, params }) {
   const { since = defaultPeriod, until = "", match = "" } = params;
   const query = useQuery((signal) => readSummary({ since, until, match }, signal), [since, until, match]);
-  const filter = (changes) => go("activity", { ...params, page: "", ...changes }, { replace: true });
+  const filter = (changes) => revise("activity", { page: "", ...changes }, { replace: true });
   return h("div", { class: `activity ${params.caller ? "chosen" : ""}` },
     h("div", { class: "bar" },
       h("h1", {}, "Activity"),
@@ -58,7 +58,7 @@ function Agents({ params, agents, isChosen }) {
   const page = Math.min(Math.max(Number.parseInt(params.page, 10) || 1, 1), pages);
   const first = (page - 1) * pageSize;
   const shown = agents.slice(first, first + pageSize);
-  const turnTo = (to) => to >= 1 && to <= pages && (() => go("activity", { ...params, page: to }));
+  const turnTo = (to) => to >= 1 && to <= pages && (() => revise("activity", { page: to }));
   if (agents.length === 0) return h("div", { class: "card agents" }, h(Empty, {}, "No agent matches the filters."));
   return h("div", { class: "agents" },
     h("ul", { class: "card" }, shown.map((agent) =>

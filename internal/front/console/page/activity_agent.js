@@ -1,7 +1,7 @@
 // One agent's part of the Activity page: its refusals, each with why and the fixes, and its tools, files and hosts.
 import { Empty, h, Name, Time, useLayoutEffect, useRef } from "./dom.js";
 import { Folded } from "./folded.js";
-import { go, href } from "./route.js";
+import { href, revise } from "./route.js";
 import { Why } from "./why.js";
 
 const sandboxVerbs = { connect: "connect to ", open: "open " };
@@ -53,7 +53,7 @@ function Use({ entry, called }) {
 
 function Refusal({ me, params, entry }) {
   const open = params.why === entry.decision;
-  const toggle = () => go("activity", { ...params, why: open ? "" : entry.decision }, { replace: true });
+  const toggle = () => revise("activity", { why: open ? "" : entry.decision }, { replace: true });
   const verb = Object.hasOwn(sandboxVerbs, entry.method) && sandboxVerbs[entry.method];
   return [
     h("div", { class: "entry" },

@@ -3,7 +3,7 @@ import { useConnection } from "./api.js";
 import { Badge, Choice, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef, Verdict } from "./dom.js";
 import { pageSize, useFeed } from "./feed.js";
 import { Period } from "./period.js";
-import { go, href } from "./route.js";
+import { go, href, revise } from "./route.js";
 import { Why } from "./why.js";
 
 export function Decisions({ me, params }) {
@@ -14,7 +14,7 @@ export function Decisions({ me, params }) {
   const holdsStill = (rows) =>
     list.current.matches(":hover, :focus-within") || list.current.getBoundingClientRect().top < 0 || rows.some((row) => row.id === id);
   const feed = useFeed({ caller, tool, verdict, since, until, before, skip: before && (page - 2) * pageSize }, { follows: page === 1, holdsStill });
-  const view = (changes, options) => go("decisions", { ...params, ...changes }, options);
+  const view = (changes, options) => revise("decisions", changes, options);
   const turnTo = (to) => view(to === 1 ? { page: "", before: "" } : { page: to, before: before ?? feed.rows.at(-1).id });
   const filtered = Boolean(caller || tool || verdict || since || until);
   useFocusOnChoice(id, list, panel);

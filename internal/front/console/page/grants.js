@@ -6,7 +6,7 @@ import { everyone } from "./change_effects.js";
 import { appliedSource, expiry, Moment, Term } from "./change_tuple.js";
 import { Badge, Empty, h, Name, Pager, Problem, Search, useRef, useState } from "./dom.js";
 import { closedForm, GrantForm } from "./grants_form.js";
-import { go } from "./route.js";
+import { go, revise } from "./route.js";
 
 const every = 3000;
 const filters = { "": "Grants and blocks", grants: "Only grants", blocks: "Only blocks", timed: "Only with an expiry" };
@@ -37,7 +37,7 @@ function ServerGrants({ me, server, params }) {
   const status = useRef();
 
   const mayWrite = me.role === "admin" || me.role === "writer" || me.owns?.includes(server);
-  const show = (changed, options) => go("grants", { ...params, server, ...changed }, options);
+  const show = (changed, options) => revise("grants", { server, ...changed }, options);
   const propose = (proposed) => {
     setDone();
     setChange(proposed);

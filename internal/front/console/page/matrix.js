@@ -1,7 +1,7 @@
 // Callers by tools, a page of each at a time. The address holds the filters, the pages and the chosen cell.
 import { lines, useQuery } from "./api.js";
 import { Empty, h, Name, Pager, Problem, Search, useLayoutEffect, useRef, useState } from "./dom.js";
-import { go } from "./route.js";
+import { revise } from "./route.js";
 import { Why } from "./why.js";
 
 const pageSizes = { callers: 25, tools: 20 };
@@ -9,7 +9,7 @@ const pageSizes = { callers: 25, tools: 20 };
 export function Matrix({ me, params }) {
   const question = questionOf(params);
   const { matrix, loading, error } = useMatrix(question);
-  const change = (more, how) => go("matrix", { ...params, ...more }, how);
+  const change = (more, how) => revise("matrix", more, how);
   const filter = (more) => change({ ...more, callers_from: "" }, { replace: true });
   const search = (name, label, more) => h(Search, { label, value: params[name] ?? "", onChange: (text) => filter({ [name]: text, ...more }) });
   // Who is allowed depends on the tools of the page, so other tools start the callers anew.

@@ -3,13 +3,13 @@ import { call, useQuery } from "./api.js";
 import { Badge, Command, Empty, h, Name, Problem, Search, useRef } from "./dom.js";
 import { Folded } from "./folded.js";
 import { AskForm, Requests } from "./mine_requests.js";
-import { go } from "./route.js";
+import { revise } from "./route.js";
 
 const fullName = (tool) => `${tool.server}/${tool.name}`;
 
 export function Mine({ me, params }) {
   const query = useQuery(readAccess, [me.principal], { every: 3000 });
-  const search = (tool) => go("access", { ...params, tool }, { replace: true });
+  const search = (tool) => revise("access", { tool }, { replace: true });
   return h("div", { class: "mine narrow" },
     h("div", { class: "bar" }, h("h1", {}, "Your access"), h(Search, { label: "Search tools", value: params.tool, onChange: search })),
     h(Problem, { error: query.error }),
@@ -67,7 +67,7 @@ function Ask({ params, tool, requests, refresh }) {
   const has = (state) => requests.some((request) => request.tool === name && request.state === state);
   const closed = (has("denied") && "Denied") || (has("pending") && "Asked");
   const open = !closed && params.ask === name;
-  const show = (ask) => go("access", { ...params, ask }, { replace: true });
+  const show = (ask) => revise("access", { ask }, { replace: true });
   const close = () => {
     button.current?.focus();
     show("");
@@ -98,7 +98,7 @@ function Agent({ params, agent, matches }) {
   const open = params.agent === agent.agent;
   const toggle = (event) => {
     event.preventDefault();
-    go("access", { ...params, agent: open ? "" : agent.agent }, { replace: true });
+    revise("access", { agent: open ? "" : agent.agent }, { replace: true });
   };
   return h("details", { open },
     h("summary", { onClick: toggle },

@@ -13,6 +13,11 @@ export function go(page, params, { replace } = {}) {
   else location.assign(href(page, params));
 }
 
+// revise changes some of the view's parameters. It starts from the address, which a quick typist keeps ahead of what was last drawn.
+export function revise(page, changes, options) {
+  go(page, { ...currentRoute().params, ...changes }, options);
+}
+
 function currentRoute() {
   const [page, ...query] = location.hash.slice(1).split("?");
   return { page, params: Object.fromEntries(new URLSearchParams(query.join("?"))) };
