@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/gate/decision"
 	"github.com/toolgate/toolgate/internal/audit"
 	"github.com/toolgate/toolgate/internal/authz"
+	"github.com/toolgate/toolgate/internal/text/term"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -99,9 +100,10 @@ func lackedGrants(record *audit.Record) (overlay engine.Overlay) {
 // nextStep says what would get past a denial that no tuple fixes.
 func nextStep(record *audit.Record) string {
 	says := func(words string) bool { return strings.Contains(record.Reason, words) }
+	server, tool := tuples.SplitName(record.Tool)
 	switch stage := decision.Stage(record.Stage); {
 	case record.Pending:
-		return "it waited for a person to answer request " + record.Request + "; `toolgate approval list` shows whether it still does"
+		return "it waited for a person to answer request " + record.Request + "; `toolgate approval show " + record.Request + "` says what became of that"
 	case stage == decision.Approval && record.Request != "":
 		return "`toolgate audit query --kind change` shows who answered request " + record.Request + "; a new call asks again"
 	case stage == decision.Rate:
@@ -119,11 +121,11 @@ func nextStep(record *audit.Record) string {
 	case says("the task token"):
 		return "no grant widens a task token: make one that names what it needs"
 	case says("the tool is held"):
-		return "no grant releases a held tool: `toolgate tools accept SERVER --dry-run` shows what changed, and how to accept exactly that"
+		return "no grant releases a held tool: `toolgate tools accept " + server + " --dry-run` shows what changed, and how to accept exactly that"
 	case stage == decision.Arguments && says("must satisfy"):
 		return "no grant overrides a rule's `require`: change the arguments, or the rule"
 	case stage == decision.Arguments && says("inputSchema"):
-		return "no grant helps: `toolgate tools show SERVER/TOOL` has the schema that the arguments must fit"
+		return "no grant helps: `" + term.Command("toolgate", "tools", "show", server+"/"+tool) + "` has the schema that the arguments must fit"
 	case stage == decision.Arguments && !refusedByGraph.MatchString(record.Reason):
 		return "no grant helps: the arguments must change, as the reason says"
 	}

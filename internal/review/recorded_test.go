@@ -61,11 +61,11 @@ func TestARefusalIsExplainedByItsRealCause(t *testing.T) {
 		{"below", "checks: [{object: args.text, needs: can_read, recursive: true}]", "resource:below/a", []string{"reader resource:below", "blocked resource:below/a/b"}, decision.Arguments, "toolgate tuple delete agent:a blocked resource:below/a/b"},
 		{"never", path, "/srv/tls.key", []string{"writer resource:never"}, decision.Arguments, "no grant opens what `never` closes"},
 		{"relative", path, "a", nil, decision.Arguments, "not absolute"},
-		{"schema", path, 7, nil, decision.Arguments, "toolgate tools show"},
+		{"schema", path, 7, nil, decision.Arguments, "`toolgate tools show schema/write`"},
 		{"require", "require: args.text == 'yes'", "no", nil, decision.Arguments, "a rule's `require`"},
 		{"rate", "rate: 1/h", "a", nil, decision.Rate, "no grant lifts a rate limit"},
 		{"policy", "policy: " + veto.URL, "a", nil, decision.Policy, "outside policy"},
-		{"approval", "approval: true", "a", nil, decision.Approval, "toolgate approval list"},
+		{"approval", "approval: true", "a", nil, decision.Approval, "toolgate approval show "},
 	}
 	config := "approvals: {hold: 1ms}\nnever: ['**/*.key']\nservers:\n"
 	for _, c := range cases {

@@ -56,9 +56,9 @@ servers:
 		marks, cause, fix string
 	}{
 		{"blocked", "rule__read", "a", "✕–––––", "refused", "toolgate tuple delete 'team:eng#member' blocked tool:rule/read"},
-		{"schema", "fs__write", 7, "✓✓✕–––", "inputSchema", "toolgate tools show"},
+		{"schema", "fs__write", 7, "✓✓✕–––", "inputSchema", "toolgate tools show fs/write"},
 		{"rule", "rule__write", "no", "✓✓✕–––", "must satisfy", "change the arguments, or the rule"},
-		{"pending", "ask__write", "a", "✓✓✓✓✓✕", "no answer", "toolgate approval list"},
+		{"pending", "ask__write", "a", "✓✓✓✓✓✕", "no answer", "toolgate approval show "},
 		{"requester", "owned__write", "a", "?✓✓✓✓✕", "it lacked agent:ci grantee tool:owned/write", "toolgate tuple write agent:ci grantee tool:owned/write"},
 		{"path", "fs__write", "/srv/plan", "✓✓✕–––", "no can_write on resource:fs/srv", "toolgate tuple write agent:ci writer resource:fs/srv"},
 	} {
