@@ -49,6 +49,9 @@ func TestAnOwnerGrantsAndRevokes(t *testing.T) {
 	b.until(`document.activeElement.name === "who"`)
 	b.do(chromedp.KeyEvent("team:docs\t\t"), chromedp.KeyEvent("create_issue\r"))
 	b.sees("dialog .effect", "user:dana"+"gains"+"tool:repos/create_issue")
+	// The second half of a double click that opened the dialog may land on any of its buttons.
+	b.until(`(document.querySelectorAll("dialog button").forEach((e) => e.dispatchEvent(new MouseEvent("click", { detail: 2, bubbles: true }))), true)`)
+	b.sees("dialog[open] button", "Confirm")
 	b.look("grants-plan")
 	b.do(chromedp.KeyEvent(kb.Escape))
 	b.until(noDialog + ` && document.activeElement.name === "what"`)

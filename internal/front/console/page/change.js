@@ -62,9 +62,13 @@ export function ChangeDialog({ me, writes, deletes, label, onDone, onClose }) {
   });
   useLayoutEffect(() => dialog.current.showModal(), []);
 
+  // The second click of a double click lands on whatever has just appeared under the pointer, so it presses nothing.
+  const onClickCapture = (event) => event.detail > 1 && event.stopPropagation();
+  const title = label.replace(/…$/, "");
+
   // Cancel has the focus at first, so a key that is held down confirms nothing.
-  return h("dialog", { ref: dialog, class: "change card", "aria-label": label, onClose, onCancel: (event) => confirm.busy && event.preventDefault() },
-    h("h2", {}, label),
+  return h("dialog", { ref: dialog, class: "change card", "aria-label": title, onClickCapture, onClose, onCancel: (event) => confirm.busy && event.preventDefault() },
+    h("h2", {}, title),
     h("div", { class: "stack change-body", tabIndex: 0 },
       shown && h("ul", { class: "changed" },
         shown.written.map((each) => h(ChangedTuple, { me, ...each })),
@@ -77,6 +81,6 @@ export function ChangeDialog({ me, writes, deletes, label, onDone, onClose }) {
     h("div", { class: "change-buttons" },
       h("button", { type: "button", autofocus: true, "aria-disabled": confirm.busy, onClick: () => confirm.busy || close() }, shown?.possible ? "Cancel" : "Close"),
       !shown && (first.error?.status >= 500 || first.error?.status === 429) && h("button", { type: "button", onClick: () => first.refresh() }, "Try again"),
-      shown?.possible && h("button", { type: "button", class: "primary", "aria-disabled": confirm.busy, onClick: (event) => event.detail > 1 || confirm.run() },
+      shown?.possible && h("button", { type: "button", class: "primary", "aria-disabled": confirm.busy, onClick: () => confirm.run() },
         confirm.busy ? "Writing…" : "Confirm")));
 }
