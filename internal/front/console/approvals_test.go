@@ -52,6 +52,7 @@ func TestAnApproverCanReadTheCall(t *testing.T) {
 	b.look("arguments")
 	b.press("summary", "Folded")
 	b.sees(".lines li:nth-child(30)", "the end")
+	b.until("!" + find("summary", "Folded"))
 	b.press("summary", "Raw JSON")
 	b.sees(".arguments pre", `"id":9007199254740993`)
 
@@ -184,7 +185,8 @@ func TestHundredsOfRequestsComeInPages(t *testing.T) {
 	b.sees("article:first-child", "agent:bot-9")
 	b.press("button", "Show more")
 	b.until(`document.querySelectorAll("article").length === 40`)
-	b.typeIn(`[type="search"]`, "bot-3")
+	b.typeIn(`[type="search"]`, "DB__drop bot-3")
+	b.sees(".tally", "20 of 200 waiting")
 	b.sees("article:first-child", "agent:bot-3")
 	b.until(`document.querySelectorAll("article").length === 20`)
 }

@@ -68,3 +68,15 @@ func TestAPersonSeesTheirAccessAndAsksForMore(t *testing.T) {
 	b.sees(`[aria-label="You may use"]`, "No tool matches")
 	b.sees(`[aria-label="You may ask for"] h2`, "1")
 }
+
+func TestAnOwnerWithNoToolsIsSentToGrants(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	k.Grant("user:olga owner server:repos")
+	b := newBrowser(t)
+	b.logIn(k.Admin+"/console/#access", k.Key("user:olga"))
+	b.sees("main", "Managing a server gives you none of its tools", "No agent acts for you yet")
+	b.look("access-owner")
+	b.press("main a", "Go to Grants")
+	b.sees("#server", "repos")
+}

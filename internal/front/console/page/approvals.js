@@ -14,17 +14,22 @@ const pauseAfterMove = 750;
 
 const newestFirst = (a, b) => Date.parse(b.created) - Date.parse(a.created) || a.id.localeCompare(b.id);
 
+// matchesSearch reports whether a request has every word of a search. An agent sees SERVER/TOOL as SERVER__TOOL, so either spelling finds it.
+function matchesSearch({ id, summary }, search) {
+  const text = `${id} ${summary} ${summary.replace("/", "__")}`.toLowerCase();
+  return search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
 export function Approvals({ me, params: { id, search = "" } }) {
   const { data, error } = useQueue();
   const waiting = data?.brief ?? [];
-  const matches = (request) => `${request.id} ${request.summary}`.toLowerCase().includes(search.toLowerCase());
   if (id) return h(OneRequest, { key: id, me, id, listed: waiting.some((request) => request.id === id) });
-  const matching = waiting.filter(matches).sort(newestFirst);
+  const matching = waiting.filter((request) => matchesSearch(request, search)).sort(newestFirst);
   const seesAll = me.role === "admin" || me.role === "auditor";
   return h("section", { class: "narrow approvals" },
     h("div", { class: "bar" }, h("h1", {}, "Approvals"),
       h(Search, { label: "Caller, tool or id", value: search, onChange: (text) => go("approvals", { search: text }, { replace: true }) })),
-    (data || error) && h(Cards, { key: search, me, waiting: matching }),
+    (data || error) && h(Cards, { key: search, me, waiting: matching, total: waiting.length }),
     h(Problem, { error }),
     data && matching.length === 0 && (data.may_answer || seesAll) && h(Empty, {}, waiting.length > 0 ? "No request that waits matches this search." : "No request waits."),
     data && !data.may_answer && h(Empty, {}, me.person
@@ -49,7 +54,7 @@ function useLoaded(briefs, cards) {
   return useQuery(async (signal) => (await load(signal)).filter(Boolean), briefs.map(({ id }) => id), { every: 3000 });
 }
 
-function Cards({ me, waiting }) {
+function Cards({ me, waiting, total }) {
   const list = useRef();
   const [cards, setCards] = useState([]);
   const [limit, setLimit] = useState(pageSize);
@@ -84,8 +89,9 @@ function Cards({ me, waiting }) {
     list.current.focus({ preventScroll: true });
   }
   const more = waiting.length - limit;
+  const tally = waiting.length === total ? `${total} waiting` : `${waiting.length} of ${total} waiting`;
   return [
-    h("p", { class: `tally${missing.length > 0 ? " arrivals" : ""}` }, `${waiting.length} waiting`, missing.length > 0
+    h("p", { class: `tally${missing.length > 0 ? " arrivals" : ""}` }, tally, missing.length > 0
       ? h("button", { class: "primary", onClick: startAnew }, "Show new requests")
       : closed.length > 0 && h("button", { onClick: startAnew }, `Clear ${closed.length} closed`)),
     h("div", { key: "cards", class: "stack requests", ref: list, tabIndex: -1 },

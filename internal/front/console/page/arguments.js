@@ -13,9 +13,9 @@ export const Text = ({ text }) => text.split(speltOrRightToLeft).map((part, i) =
 });
 
 // Fold draws its content only while it is open, since that may be large.
-function Fold({ label, content }) {
+function Fold({ label, openLabel = label, content }) {
   const [open, setOpen] = useState(false);
-  return h("details", { onToggle: ({ target }) => setOpen(target.open) }, h("summary", {}, label), open && content());
+  return h("details", { onToggle: ({ target }) => setOpen(target.open) }, h("summary", {}, open ? openLabel : label), open && content());
 }
 
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
@@ -33,8 +33,8 @@ function Content({ argument: { lines, json, members, size } }) {
 function Value({ argument }) {
   const { lines, members, size } = argument;
   if (size <= longestSize && height(argument) <= longestLines) return h(Content, { argument });
-  const parts = [lines && count(lines.length, "line"), members && count(members.length, "item"), count(size, "character")];
-  return h(Fold, { label: `Folded: ${parts.filter(Boolean).join(", ")}`, content: () => h(Content, { argument }) });
+  const parts = [lines && count(lines.length, "line"), members && count(members.length, "item"), count(size, "character")].filter(Boolean).join(", ");
+  return h(Fold, { label: `Folded: ${parts}. Open it to read it.`, openLabel: parts, content: () => h(Content, { argument }) });
 }
 
 const Members = ({ members }) => h("dl", { class: "members" }, members.map((argument) =>

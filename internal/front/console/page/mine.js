@@ -3,7 +3,7 @@ import { call, useQuery } from "./api.js";
 import { Badge, Command, Empty, h, Name, Problem, Search, useRef } from "./dom.js";
 import { Folded } from "./folded.js";
 import { AskForm, Requests } from "./mine_requests.js";
-import { revise } from "./route.js";
+import { href, revise } from "./route.js";
 
 const fullName = (tool) => `${tool.server}/${tool.name}`;
 
@@ -36,6 +36,12 @@ function Access({ me, params, access, requests, ended, refresh }) {
 }
 
 function FirstSteps({ me }) {
+  if (me.role === "admin" || me.owns.length > 0) {
+    return h("section", { class: "card stack" },
+      h("h2", {}, "You have no tools of your own"),
+      h("p", {}, "Managing a server gives you none of its tools. You need a grant only to call one yourself, or to have an agent act for you."),
+      h("p", {}, h("a", { class: "button", href: href("grants") }, "Go to Grants")));
+  }
   return h("section", { class: "card stack" },
     h("h2", {}, "You have no tools yet"),
     h("p", {}, "Send this to an admin, or to the owner of the server that you need, with its name for SERVER. It lets you see that server's tools, ",
@@ -87,7 +93,9 @@ function Agents({ me, params, access, matches }) {
     access.agents.map((agent) => h(Agent, { key: agent.agent, params, agent, matches })),
     access.unlisted_agents > 0 && h("p", { class: "warn" }, `${access.unlisted_agents} more are not listed.`),
     access.agents.length === 0 && [
-      h("p", {}, "You have no agent of your own yet. With your own key, this makes one:"),
+      (me.role === "admin" || me.role === "auditor") && h("p", {}, "An agent that acts in its own name, such as one that ", h("code", {}, "toolgate connect"),
+        " set up, is not listed here. ", h("a", { href: href("matrix") }, "Matrix"), " shows what it may use."),
+      h("p", {}, "No agent acts for you yet. With your own key, this makes one:"),
       h(Command, { text: `toolgate key create ${shellWord(`agent:${me.principal.replace(/^user:/, "")}/NAME`)}` }),
     ]);
 }

@@ -45,7 +45,7 @@ export function RequestCard({ me, request, listed, paused }) {
     (request.opens || intent || directory) && h(Facts, { pairs: [
       ["A grant means", request.opens?.map((line) => h("div", { class: "opens" }, text(line)))],
       [kind === "person" ? "Reason" : "Intent", intent && h("q", {}, text(intent.replaceAll("\n", "<U+000A>")))],
-      ["Directory", directory && h("code", {}, text(directory))],
+      ["Called from", directory && h("code", {}, text(directory))],
     ] }),
     request.needs_admin && h("p", { class: "warn" }, "This widens a sandbox beyond its grantable, so only an owner who is also an admin can allow it."),
     kind !== "person" && kind !== "run" && h(Arguments, { request }),
