@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
+	"errors"
 
 	"github.com/toolgate/toolgate/gate/decision"
 	"github.com/toolgate/toolgate/internal/audit"
@@ -67,9 +68,9 @@ func (r *Request) Confirm(ctx context.Context) error {
 	return err
 }
 
-// refused records why a caller was turned away, and returns that error.
+// refused records why a caller was turned away, and returns that error. A caller who hung up before they were judged was not turned away.
 func (r *Request) refused(err error) error {
-	if r.recorded {
+	if r.recorded || errors.Is(err, context.Canceled) && !identity.Refused(err) {
 		return err
 	}
 	if identity.Unrecorded(err) {
