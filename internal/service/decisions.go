@@ -78,6 +78,9 @@ func namesTool(part, object string) bool {
 	if strings.Contains(strings.ToLower(name), part) {
 		return true
 	}
+	if strings.HasPrefix(object, "host:") { // a refusal spells a port as HOST:PORT
+		return strings.Contains(object, strings.ReplaceAll(part, ":", "/"))
+	}
 	if !strings.Contains(part, "_") {
 		return false
 	}

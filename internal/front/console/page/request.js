@@ -48,6 +48,8 @@ export function RequestCard({ me, request, listed, paused }) {
       ["Called from", directory && h("code", {}, text(directory))],
     ] }),
     request.needs_admin && h("p", { class: "warn" }, "This widens a sandbox beyond its grantable, so only an owner who is also an admin can allow it."),
+    kind === "call" && request.choices?.length > 0 && !request.choices.some(({ answer }) => answer === "once") &&
+      h("p", { class: "quiet" }, "It cannot be allowed just once, since its grant opens a sandbox that outlives the call."),
     kind !== "person" && kind !== "run" && h(Arguments, { request }),
     h(Answer, { me, state: stored.error ?? stored.data ?? request, refresh: stored.refresh, id, paused }));
 }

@@ -59,7 +59,7 @@ const tones = { up: "good", down: "bad", starting: "none" };
 const Badges = ({ server }) => [
   h(Badge, { tone: tones[server.state] }, server.state),
   !server.reached && h(Badge, { tone: "warn" }, "not reached"),
-  server.differences > 0 && h(Badge, { tone: "warn" }, `${server.differences} changed`),
+  server.differences > 0 && h(Badge, { tone: "warn" }, `${server.differences} to review`),
   server.dropped > 0 && h(Badge, { tone: "warn" }, `${server.dropped} dropped`),
   server.left_out > 0 && h(Badge, { tone: "warn" }, `${server.left_out} left out`),
 ];
