@@ -188,7 +188,7 @@ func TestDecisionsAreFoundByPartsOfNames(t *testing.T) {
 	k.Grant("user:olga owner server:repos")
 	k.Connect(t, testkit.Dial{Key: k.Key("agent:ci")}).Call("repos__get_file", nil)
 	k.Connect(t, testkit.Dial{Key: k.Key("agent:oncall"), Server: "db"}).Call(markup, nil)
-	recordCall(t, k, "user:dana", "host:db/docs.example/8443")
+	recordAllowedCall(t, k, "user:dana", "host:db/docs.example/8443")
 	for query, want := range map[string]int{
 		"tool=example:8443": 1, "tool=example:80": 0,
 		"caller=AGENT": 2, "caller=nca": 1, "tool=GET_F": 1, "tool=repos/": 1, "tool=tool:db": 1, "tool=ool": 0, "tool=os__ge": 1,
