@@ -133,7 +133,7 @@ func (q *Queue) Answer(ctx context.Context, person *identity.Caller, by authz.Au
 			return nil, fmt.Errorf("%w: only a person does, with their own key", ErrForbidden)
 		case err != nil:
 			return nil, err
-		case person.Credential == r.Credential:
+		case person.Uses(r.Credential):
 			return nil, fmt.Errorf("%w: this key made it. Answer with another, and give an agent a key of its own: `toolgate key create agent:NAME --for %s`", ErrForbidden, person.Principal)
 		case a.Allow && person.Role != identity.Admin && q.needsAdmin(r):
 			return nil, fmt.Errorf("%w: it opens a path or a private address to a sandbox, outside `grantable` in that server's sandbox mapping. "+

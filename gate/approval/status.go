@@ -118,7 +118,7 @@ func (q *Queue) Status(ctx context.Context, view *authz.View, reader *identity.C
 	if r == nil || !answers && !seesAll {
 		return nil, ErrNotShown
 	}
-	s := &Status{Question: q.question(view.Model(), r), Readable: r.ReadableArguments(), Outcome: r.outcome(), MayAnswer: answers && reader.Credential != r.Credential}
+	s := &Status{Question: q.question(view.Model(), r), Readable: r.ReadableArguments(), Outcome: r.outcome(), MayAnswer: answers && !reader.Uses(r.Credential)}
 	if s.Outcome == "" && checkAsker(ctx, view, r) != nil {
 		s.Outcome = "Withdrawn, since its asker is blocked, suspended or no longer a requester."
 	}

@@ -249,7 +249,7 @@ func (a *Authenticator) key(view *authz.View, secret string) (*Key, error) {
 func (k *Key) caller() *Caller {
 	return &Caller{
 		Principal: k.Principal, AnswersFor: k.AnswersFor, Intent: k.Intent, Tools: k.Tools, Credential: k.credential(), Role: k.Role, Store: k.Store, Expires: k.Expires,
-		Person: !k.Task && strings.HasPrefix(k.Principal, "user:"),
+		Person: !k.Task && strings.HasPrefix(k.Principal, "user:"), Origin: k.Origin,
 	}
 }
 

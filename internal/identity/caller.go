@@ -54,6 +54,8 @@ type Caller struct {
 	Tools []string
 	// Credential names what was presented, and is no secret: "key:ID", "task:ID", "console:ID" or "oidc:ISSUER".
 	Credential string
+	// Origin is a console login's [Key.Origin].
+	Origin string
 	// Client is the OAuth client of a login.
 	Client string
 	Role   Role
@@ -63,6 +65,11 @@ type Caller struct {
 	Person bool
 	// Expires is when the credential ends; zero if it does not.
 	Expires time.Time
+}
+
+// Uses reports whether the caller presented a credential, or a console login that was made from that key.
+func (c *Caller) Uses(credential string) bool {
+	return c.Credential == credential || c.Origin == credential && strings.HasPrefix(credential, "key:")
 }
 
 // MayUse reports whether the caller's credential leaves a tool open. Grants are another matter.

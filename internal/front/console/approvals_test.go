@@ -190,3 +190,21 @@ func TestHundredsOfRequestsComeInPages(t *testing.T) {
 	b.sees("article:first-child", "agent:bot-3")
 	b.until(`document.querySelectorAll("article").length === 20`)
 }
+
+func TestAKeyCannotAnswerItsOwnRequestThroughALogin(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	k.Grant("user:alice operator server:db")
+	asker, other := k.Key("user:alice"), k.Key("user:alice")
+	id := openRequest(t, k, k.Connect(t, testkit.Dial{Key: asker}), "db__drop_table", "{}")
+	allowAs := func(maker string) error {
+		link, err := askForLink(t, k.Client.As(maker), service.ConsoleRequest{OwnRights: true})
+		must(t, err)
+		login, _ := redeem(t, k, link)
+		return k.Client.As(login).Call(t.Context(), http.MethodPost, "/admin/approvals/"+id, service.ApprovalAnswer{Allow: new(true)}, nil)
+	}
+	if err := allowAs(asker); err == nil || !strings.Contains(err.Error(), "this key made it") {
+		t.Errorf("a login from the key that asked got %v", err)
+	}
+	must(t, allowAs(other))
+}
