@@ -89,9 +89,9 @@ func (c door) toIssuer(w http.ResponseWriter, r *http.Request) {
 	}
 	switch err := c.Identity().BeginBrowserLogin(w, r, r.FormValue("issuer"), callback.String(), ""); {
 	case errors.Is(err, identity.ErrUnavailable):
-		http.Error(w, "Not logged in: "+err.Error(), http.StatusServiceUnavailable)
+		loginFailed(w, http.StatusServiceUnavailable, err.Error())
 	case err != nil:
-		http.Error(w, "Not logged in: "+err.Error(), http.StatusBadRequest)
+		loginFailed(w, http.StatusBadRequest, err.Error())
 	}
 }
 
@@ -103,9 +103,9 @@ func (c door) fromIssuer(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case identity.Refused(err):
-		http.Error(w, "Not logged in: "+err.Error(), http.StatusUnauthorized)
+		loginFailed(w, http.StatusUnauthorized, err.Error())
 	case err != nil:
-		http.Error(w, "Not logged in: "+c.Report(err).Message, http.StatusServiceUnavailable)
+		loginFailed(w, http.StatusServiceUnavailable, c.Report(err).Message)
 	default:
 		http.Redirect(w, r, Link(code), http.StatusSeeOther)
 	}

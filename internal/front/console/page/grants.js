@@ -16,12 +16,15 @@ export function Grants({ me, params }) {
   if (!servers.data) return h(Problem, { error: servers.error });
   const names = [...new Set([...servers.data.servers.map(({ name }) => name), ...(me.owns ?? [])])].sort();
   const server = params.server ?? me.owns?.[0] ?? names[0];
+  const seesAll = me.role === "admin" || me.role === "auditor";
   if (!server) return h(Empty, {}, "The config has no servers yet.");
   return h("div", { class: "grants-page" },
     h("div", { class: "bar" },
       h("h1", {}, "Grants"),
       h("label", {}, "Server ", h("select", { id: "server", value: server, onChange: ({ target }) => go("grants", { server: target.value }) },
         [...new Set([...names, server])].map((name) => h("option", { value: name }, name))))),
+    seesAll && !servers.data.servers.some(({ name }) => name === server) &&
+      h("p", { class: "notice warn" }, "The config has no server named ", h(Name, {}, server), "."),
     h(ServerGrants, { key: server, me, server, params }));
 }
 

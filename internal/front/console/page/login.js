@@ -44,6 +44,7 @@ export function useLogin(route) {
   }, [code]);
   useLayoutEffect(() => {
     if (route.page !== "login") keepAddress({ waitsForLogin: !secret && !redeeming });
+    else if (!code) restoreAddress(); // the way back from a company login that failed
   }, [route, secret, redeeming]);
 
   const { data, refresh } = useQuery(async (signal) => secret && whoIsHere(signal), [secret], { every: 3000 });
