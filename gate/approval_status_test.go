@@ -82,3 +82,13 @@ func TestAGrantedRequestSaysThatItsHeldCallRan(t *testing.T) {
 		t.Errorf("got %q, %v", s.Outcome, err)
 	}
 }
+
+func TestARequestForADroppedToolSaysSo(t *testing.T) {
+	o := newDesk(t, noHold)
+	o.expect(t, o.requester(), "one", `{}`, pending)
+	id := o.newest().ID
+	o.Revoke("server:s server tool:s/one")
+	var s approval.Status
+	check(t, o.Client.As(o.alice).Call(t.Context(), http.MethodGet, "/admin/approvals/"+id, nil, &s))
+	has(t, s.Outcome, "no longer in the catalog")
+}

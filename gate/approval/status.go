@@ -120,7 +120,7 @@ func (q *Queue) Status(ctx context.Context, view *authz.View, reader *identity.C
 	}
 	s := &Status{Question: q.question(view.Model(), r), Readable: r.ReadableArguments(), Outcome: r.outcome(), MayAnswer: answers && !reader.Uses(r.Credential)}
 	if s.Outcome == "" && checkAsker(ctx, view, r) != nil {
-		s.Outcome = "Withdrawn, since its asker is blocked, suspended or no longer a requester."
+		s.Outcome = "Withdrawn, since its asker is blocked, suspended or no longer a requester, or its tool is no longer in the catalog."
 	}
 	if s.Outcome != "" {
 		s.Choices = nil
