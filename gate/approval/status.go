@@ -150,7 +150,7 @@ func (r *Request) outcome() string {
 	}
 	nothing, goesOn := "Nothing was granted.", ""
 	if r.Kind == ForApproval || r.Kind == ForCall {
-		nothing, goesOn = "The call did not run on this request.", " The call may have run, or may be repeated."
+		nothing, goesOn = "The call did not run on this request.", " No held call is on record as having run. A repeated call is a new decision."
 	}
 	if end.Decision != "" {
 		goesOn = " The call ran."

@@ -107,3 +107,27 @@ func TestActivityKeepsTheFocusWhereItsUserIs(t *testing.T) {
 	b.open(k.Admin + "/console/#activity?since=soon")
 	b.sees("main .problem", "since:")
 }
+
+func TestOneOrTwoRowsAreNeverFolded(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	b := newBrowser(t)
+	b.logIn(k.Admin+"/console/", k.AdminToken)
+	for files, shown := range map[int]int{9: 9, 10: 10, 11: 8} {
+		agent := fmt.Sprintf("agent:reads-%d", files)
+		for i := range files {
+			recordAllowedCall(t, k, agent, "tool:repos/get_file", fmt.Sprintf("resource:repos/srv/%d.go", i))
+		}
+		b.open(k.Admin + "/console/#activity?caller=" + agent)
+		b.until(fmt.Sprintf(`document.querySelectorAll('[aria-label="Files and resources"] li').length === %d && Boolean(document.querySelector(".fold")) === %t`, shown, shown < files))
+	}
+
+	// A plan names six callers at first.
+	for i := range 8 {
+		k.Grant(fmt.Sprintf("user:person-%d member team:docs", i))
+	}
+	b.open(k.Admin + "/console/#grants?server=repos&who=team:docs&on=tool&what=create_issue")
+	b.press(".grant-form button", "Review")
+	b.sees("dialog .effect", "user:person-0", "user:person-7")
+	b.until(`!document.querySelector("dialog .more")`)
+}

@@ -154,7 +154,7 @@ func TestAnOwnerGrantsWhatIsAskedFor(t *testing.T) {
 			b.look("request")
 		}
 		b.press(unlocked(id), c.choice)
-		b.sees(requestCard(id)+" .outcome", "Granted by user:olga")
+		b.sees(requestCard(id)+" .outcome", "Granted by user:olga", "No held call is on record as having run")
 		view, err := k.Store.View(t.Context())
 		if err != nil {
 			t.Fatal(err)

@@ -60,7 +60,7 @@ servers:
 		{"rule", "rule__write", "no", "✓✓✕–––", "must satisfy", "change the arguments, or the rule"},
 		{"pending", "ask__write", "a", "✓✓✓✓✓✕", "no answer", "toolgate approval show "},
 		{"requester", "owned__write", "a", "?✓✓✓✓✕", "it lacked agent:ci grantee tool:owned/write", "toolgate tuple write agent:ci grantee tool:owned/write"},
-		{"path", "fs__write", "/srv/plan", "✓✓✕–––", "no can_write on resource:fs/srv", "toolgate tuple write agent:ci writer resource:fs/srv"},
+		{"path", "fs__write", "/srv/plan", "✓✓✕–––", "no can_write on resource:fs/srv/plan: agent:ci lacks it", "toolgate tuple write agent:ci writer resource:fs/srv"},
 	} {
 		agent.Call(c.tool, map[string]any{"text": c.text})
 		id := newestDecision(k)
@@ -72,6 +72,12 @@ servers:
 		b.look("why-" + c.name)
 	}
 	refused := evaluate[string](b, "location.href")
+	const namesThePathOnce = `.textContent.split("/srv/plan").length === 2`
+	b.until(find(".steps .cause", "/srv/plan") + namesThePathOnce)
+	b.until(find(".feed tr", "/srv/plan") + namesThePathOnce)
+	b.open(k.Admin + console.Path + "#activity?caller=agent:ci")
+	b.until(find(`[aria-label="Refused"] .entry`, "/srv/plan") + namesThePathOnce)
+	b.open(refused)
 	b.press(".remedy > button", "Apply this fix")
 	b.press("dialog button", "Confirm")
 	b.sees(".explanation:focus .now", "It would be different now")
@@ -92,6 +98,28 @@ servers:
 	colleague.logIn(address+"id="+newestDecision(k), k.Mint(&identity.Key{Principal: "user:ann", Role: identity.Auditor}))
 	colleague.sees(".remedy .command", "toolgate tuple delete")
 	colleague.until(`!document.querySelector(".remedy > button")`)
+}
+
+// The manual's picture is this test's decisions-block-light.png.
+func TestADenialShowsTheBlockBehindIt(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	claude := k.Connect(t, testkit.Dial{Key: k.Mint(&identity.Key{Principal: "agent:claude", For: "alice"})})
+	oncall, ci := k.Connect(t, testkit.Dial{Key: k.Key("agent:oncall")}), k.Connect(t, testkit.Dial{Key: k.Key("agent:ci")})
+	claude.Call("repos__list_issues", nil)
+	claude.Call("repos__merge_pull_request", nil)
+	oncall.Call("db__list_tables", nil)
+	oncall.Call("db__get_rows", nil)
+	k.Connect(t, testkit.Dial{Key: k.Key("agent:intern-bot")}).Call("repos__get_file", nil)
+	id := newestDecision(k)
+	ci.Call("repos__delete_branch", nil)
+	ci.Call("repos__list_issues", nil)
+	b := newBrowser(t)
+	b.logIn(k.Admin+console.Path+"#decisions?id="+id, k.Mint(&identity.Key{Principal: "user:root", Role: identity.Admin}))
+	b.sees(".feed [aria-current]", "repos/get_file")
+	b.sees(".graph", "team:interns", "blocked")
+	b.do(chromedp.EmulateViewport(desktopWidth, 960))
+	b.photograph("decisions-block")
 }
 
 func TestTheFeedIsSearchedAndPaged(t *testing.T) {

@@ -75,12 +75,8 @@ func TestAnOwnerGrantsAndRevokes(t *testing.T) {
 	}
 	b.look("grants")
 
-	for user, why := range map[string]string{"agent:deploy": "The source platform holds it, so it stays", "agent:claude": "ask an admin to remove it"} {
-		b.press(fmt.Sprintf(`[aria-label^="Revoke %s"]`, user), "")
-		b.sees("dialog", why)
-		b.until(`!document.querySelector("dialog .primary, dialog .effects")`)
-		b.press("dialog button", "Close")
-		b.until(noDialog)
+	for user, why := range map[string]string{"agent:deploy": "Change it in its source", "agent:claude": "Ask an admin to remove it", "team:interns": "Ask an admin to remove it"} {
+		b.until(fmt.Sprintf(`%s.querySelector(".remove").textContent === %q`, find(".grants tr", user), why))
 	}
 	b.press(`[aria-label^="Revoke team:docs"]`, "")
 	b.sees("dialog", "2 callers lose access")

@@ -1,6 +1,7 @@
 // One agent's part of the Activity page: its refusals, each with why and the fixes, and its tools, files and hosts.
 import { Empty, h, Name, Time, useLayoutEffect, useRef } from "./dom.js";
 import { Folded } from "./folded.js";
+import { concise, mentions } from "./reason.js";
 import { href, revise } from "./route.js";
 import { Why } from "./why.js";
 
@@ -59,8 +60,8 @@ function Refusal({ me, params, entry }) {
     h("div", { class: "entry" },
       h("span", {},
         verb ? [verb, h(Touched, { entry })] : h(Called, { entry }),
-        entry.on?.map((name) => h("div", {}, h(Name, {}, name))),
-        h("small", { class: "bad" }, entry.reason)),
+        entry.on?.filter((name) => !mentions(entry.reason, entry.server, name)).map((name) => h("div", {}, h(Name, {}, name))),
+        h("small", { class: "bad" }, concise(entry.reason))),
       h(Newest, { entry }),
       h("button", { "aria-expanded": open, onClick: toggle }, "Why")),
     open && h("div", { class: "explained" }, h(Why, { me, id: entry.decision })),

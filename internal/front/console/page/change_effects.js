@@ -1,5 +1,6 @@
 // Who gains and loses what by a plan. However large the plan is, the totals are whole and the lists start short.
 import { h, Name, useState } from "./dom.js";
+import { worthFolding } from "./folded.js";
 
 const isWildcard = (user) => user.endsWith(":*");
 const isGroup = (user) => user.includes("#");
@@ -31,7 +32,8 @@ function summary(changes, side) {
 function Some({ items, first, show }) {
   const [limit, setLimit] = useState(first);
   const left = items.length - limit;
-  return [items.slice(0, limit).map(show), left > 0 && h("button", { type: "button", class: "more", onClick: () => setLimit(limit + 10 * first) }, `${left.toLocaleString()} more`)];
+  if (!worthFolding(left)) return [items.map(show)];
+  return [items.slice(0, limit).map(show), h("button", { type: "button", class: "more", onClick: () => setLimit(limit + 10 * first) }, `${left.toLocaleString()} more`)];
 }
 
 const showObject = (object) => h("span", {}, h(Name, {}, object));

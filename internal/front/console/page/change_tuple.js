@@ -37,6 +37,15 @@ function keepers(me, stored) {
 
 export const staysAfterDelete = (me, stored) => keepers(me, stored).length > 0;
 
+// whoKeeps says in a few words why the caller can remove no part of a tuple, if that is so.
+export function whoKeeps(me, stored) {
+  const [origin] = keepers(me, stored);
+  if (!origin || hasOwnPartOfBlock(me, stored)) return undefined;
+  if (appliedSource(origin)) return "Change it in its source";
+  if (origin.from_login) return "Change it at the identity provider";
+  return origin.as_owner ? "Ask its author to lift it" : "Ask an admin to remove it";
+}
+
 function whyItStays(origin) {
   if (appliedSource(origin)) return `The source ${appliedSource(origin)} holds it, so it stays: have it taken out of that source's files.`;
   if (origin.from_login) return "The identity provider gives it, so it stays: have the group changed there.";

@@ -3,6 +3,7 @@ import { useConnection } from "./api.js";
 import { Badge, Choice, Empty, h, Name, Pager, Problem, Search, Time, useLayoutEffect, useRef, Verdict } from "./dom.js";
 import { pageSize, useFeed } from "./feed.js";
 import { Period } from "./period.js";
+import { concise } from "./reason.js";
 import { go, href, revise } from "./route.js";
 import { Why } from "./why.js";
 
@@ -107,7 +108,7 @@ const Table = ({ rows, params }) => h("table", { class: "feed" },
 function Row({ record, params }) {
   const address = { ...params, id: record.id };
   const request = record.tool?.replace(/^tool:/, "") || record.method || "login";
-  const note = record.verdict === "deny" ? `${record.stage}: ${record.reason}` : record.method?.endsWith("/list") && `${record.listed ?? 0} listed`;
+  const note = record.verdict === "deny" ? `${record.stage}: ${concise(record.reason)}` : record.method?.endsWith("/list") && `${record.listed ?? 0} listed`;
   return h("tr", { onClick: ({ target }) => !target.closest("a") && go("decisions", address) },
     h("td", { class: "quiet" }, h(Time, { stamp: record.time })),
     h("td", {}, record.pending ? h(Badge, { tone: "warn" }, "no answer") : h(Verdict, { allowed: record.verdict === "allow" })),

@@ -3,7 +3,7 @@
 import { call, useQuery } from "./api.js";
 import { ChangeDialog } from "./change.js";
 import { everyone } from "./change_effects.js";
-import { appliedSource, expiry, Moment, Term } from "./change_tuple.js";
+import { appliedSource, expiry, Moment, Term, whoKeeps } from "./change_tuple.js";
 import { Badge, Empty, h, Name, Pager, Problem, Search, useRef, useState } from "./dom.js";
 import { closedForm, GrantForm } from "./grants_form.js";
 import { go, revise } from "./route.js";
@@ -68,7 +68,7 @@ function ServerGrants({ me, server, params }) {
         ? h(Empty, {}, q || only ? "Nothing on this server matches." : "There are no grants or blocks on this server yet.")
         : h("table", { class: "grants" },
           h("thead", {}, h("tr", {}, ["Who", "As", "On", "Ends", "Written"].map((name) => h("th", {}, name)), mayWrite && h("td"))),
-          h("tbody", {}, page.grants.map((grant) => h(GrantRow, { key: inWords(grant), grant, onRemove: mayWrite && propose }))))),
+          h("tbody", {}, page.grants.map((grant) => h(GrantRow, { key: inWords(grant), me, grant, onRemove: mayWrite && propose }))))),
     page && h("small", { class: "grants-note" }, "Team memberships, suspensions and grants on toolsets also bear on this server, and are not listed here."),
     change && h(ChangeDialog, { me, ...change, onDone: finish, onClose: () => setChange() }),
   ];
@@ -84,7 +84,8 @@ function GrantsPager({ page: { offset, total, page_size: size }, turn }) {
   });
 }
 
-function GrantRow({ grant, onRemove }) {
+function GrantRow({ me, grant, onRemove }) {
+  const kept = whoKeeps(me, grant);
   const verb = grant.block ? "Lift" : grant.expired ? "Remove" : "Revoke";
   const remove = () => onRemove({ deletes: [grant], label: `${verb} this ${grant.block ? "block" : "grant"}` });
   return h("tr", {},
@@ -93,7 +94,8 @@ function GrantRow({ grant, onRemove }) {
     h("td", { "data-label": "On" }, h(Name, {}, grant.object)),
     h("td", { "data-label": "Ends" }, h(End, { grant })),
     h("td", { "data-label": "Written" }, h("div", {}, grant.sources.map((origin) => h(Origin, { origin })))),
-    onRemove && h("td", { class: "remove" }, h("button", { "aria-haspopup": "dialog", "aria-label": `${verb} ${inWords(grant)}`, onClick: remove }, verb)));
+    onRemove && h("td", { class: "remove" },
+      kept ? h("small", {}, kept) : h("button", { "aria-haspopup": "dialog", "aria-label": `${verb} ${inWords(grant)}`, onClick: remove }, verb)));
 }
 
 function End({ grant }) {

@@ -3,6 +3,7 @@ import { call, useQuery } from "./api.js";
 import { Change } from "./change.js";
 import { Badge, Command, Empty, Facts, h, Name, Problem, Time, useRef, useState, Verdict } from "./dom.js";
 import { Graph } from "./graph.js";
+import { concise } from "./reason.js";
 import { href } from "./route.js";
 
 const followEvery = 3000;
@@ -33,7 +34,7 @@ function Explanation({ me, id, question }) {
       h(Name, {}, record ? record.tool || record.method || "login" : verdict.object)),
     record ? h(Recorded, { record }) : h(Facts, { pairs: [["Caller", named(question.caller)], ["For", named(question.for)]] }),
     h(Stages, { verdict }),
-    verdict.now && h("p", { class: "now", role: "status" }, verdict.now),
+    verdict.now && h("p", { class: "now", role: "status" }, concise(verdict.now)),
     verdict.may_ask && h("p", {}, "The caller may ask: what it lacks becomes a request to the server's owners."),
     h(Remedies, { me, verdict, onDone }),
     h(Proof, { verdict }));
@@ -67,7 +68,7 @@ function Stages({ verdict }) {
   return steps.length > 0 && h("ol", { class: "steps", "aria-label": "Stages" }, steps.map(({ stage, tone, mark, word, detail, passed }) =>
     h("li", { class: tone },
       h("span", { "aria-hidden": true }, mark), h("code", {}, stage),
-      h("span", {}, word, detail && h("bdo", { dir: "ltr", class: passed ? "quiet" : "cause" }, ": ", detail)))));
+      h("span", {}, word, detail && h("bdo", { dir: "ltr", class: passed ? "quiet" : "cause" }, ": ", concise(detail))))));
 }
 
 // mayWrite hides a button that would be refused. The server decides.
