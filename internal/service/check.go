@@ -10,30 +10,31 @@ import (
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// A scope is the part of a query that says which model to ask, and how fresh a graph.
-type scope struct {
+// A Scope is the part of a query that says which model to ask, and how fresh a graph.
+type Scope struct {
 	ModelID     string      `json:"authorization_model_id"`
-	Consistency consistency `json:"consistency"`
+	Consistency Consistency `json:"consistency"`
 }
 
-// facts are what a client adds to a query. The time is among them only if it says so: the API has no clock.
-type facts struct {
+// Facts are what a client adds to a query. The time is among them only if it says so: the API has no clock.
+type Facts struct {
 	Contextual struct {
 		Tuples []tuples.Tuple `json:"tuple_keys"`
 	} `json:"contextual_tuples"`
 	Context tuples.Context `json:"context"`
 }
 
-type question struct {
+// A Question is one tuple to check, with its facts.
+type Question struct {
 	Key *tuples.Key `json:"tuple_key"`
-	facts
+	Facts
 }
 
-func (f *facts) query(user, relation, object string) engine.Query {
+func (f *Facts) query(user, relation, object string) engine.Query {
 	return engine.Query{User: user, Relation: relation, Object: object, Facts: engine.Facts{Context: f.Context, Tuples: f.Contextual.Tuples}}
 }
 
-func (q *question) validate() error {
+func (q *Question) validate() error {
 	if q.Key == nil {
 		return refuse("tuple_key_value_not_specified", "tuple_key is missing: give the user, relation and object in it")
 	}
@@ -42,8 +43,8 @@ func (q *question) validate() error {
 
 // A CheckRequest asks whether a user has a relation on an object. Expand takes it too, and ignores the user.
 type CheckRequest struct {
-	scope
-	question
+	Scope
+	Question
 }
 
 var errControl = invalid("context holds a control character: remove it")
@@ -59,7 +60,7 @@ func (r *Request) check(ctx context.Context, in *CheckRequest) (bool, error) {
 	return in.ask(ctx, graph)
 }
 
-func (q *question) ask(ctx context.Context, graph authz.Graph) (bool, error) {
+func (q *Question) ask(ctx context.Context, graph authz.Graph) (bool, error) {
 	if hasControl(map[string]any(q.Context)) {
 		return false, errControl
 	}
@@ -92,11 +93,14 @@ type Expansion struct {
 
 // A BatchRequest holds several checks.
 type BatchRequest struct {
-	scope
-	Checks []struct {
-		ID string `json:"correlation_id"`
-		question
-	} `json:"checks"`
+	Scope
+	Checks []BatchQuestion `json:"checks"`
+}
+
+// A BatchQuestion is one check of a batch. Its ID names its answer.
+type BatchQuestion struct {
+	ID string `json:"correlation_id"`
+	Question
 }
 
 // An Outcome is the answer to one check of a batch, unless it has an error.

@@ -12,8 +12,8 @@ import (
 
 // A ListObjectsRequest asks for the objects of a type on which a user has a relation.
 type ListObjectsRequest struct {
-	scope
-	facts
+	Scope
+	Facts
 	Type     string `json:"type"`
 	Relation string `json:"relation"`
 	User     string `json:"user"`
@@ -47,7 +47,7 @@ type Name struct {
 
 // A ListUsersRequest asks for the users of one kind who have a relation on an object.
 type ListUsersRequest struct {
-	scope
+	Scope
 	Object     *Name          `json:"object"`
 	Relation   string         `json:"relation"`
 	Filters    []Name         `json:"user_filters"`

@@ -15,7 +15,7 @@ import (
 // graphAt returns the target store's graph at a time. The zero time is the present.
 func (r *Request) graphAt(ctx context.Context, at time.Time) (authz.Graph, error) {
 	if at.IsZero() {
-		return r.graph(ctx, "", consistency(authz.Consistent))
+		return r.graph(ctx, "", Consistency(authz.Consistent))
 	}
 	backend, store := r.backend()
 	view, err := backend.ViewAt(ctx, store, authz.Moment{Time: at})

@@ -90,7 +90,7 @@ func (r *Request) backend() (authz.Backend, string) {
 }
 
 // graph returns the request's store under a model, or under its newest if modelID is empty.
-func (r *Request) graph(ctx context.Context, modelID string, c consistency) (authz.Graph, error) {
+func (r *Request) graph(ctx context.Context, modelID string, c Consistency) (authz.Graph, error) {
 	backend, store := r.backend()
 	if v := r.takenView; v != nil && store == r.service.Store.ID() && (modelID == "" || modelID == v.Model().ID) {
 		return v.Graph, nil

@@ -97,7 +97,7 @@ func eachOnce(c authz.Change) error {
 type ReadRequest struct {
 	Paging
 	Filter      tuples.Filter `json:"tuple_key"`
-	Consistency consistency   `json:"consistency"`
+	Consistency Consistency   `json:"consistency"`
 }
 
 func (r *Request) readTuples(ctx context.Context, in *ReadRequest) (Page[authz.Written], error) {

@@ -35,13 +35,13 @@ func notULID(kind, id string) error {
 	return invalid("%.40q is not a %s id: give a ULID, of 26 digits and capital letters", id, kind)
 }
 
-// A consistency is OpenFGA's ConsistencyPreference, by name or by number. A name that it lacks is the default.
-type consistency authz.Consistency
+// A Consistency is OpenFGA's ConsistencyPreference, by name or by number. A name that it lacks is the default.
+type Consistency authz.Consistency
 
-func (c *consistency) UnmarshalJSON(value []byte) error {
+func (c *Consistency) UnmarshalJSON(value []byte) error {
 	switch text := string(value); {
 	case text == `"MINIMIZE_LATENCY"`, text == "100":
-		*c = consistency(authz.MinimizeLatency)
+		*c = Consistency(authz.MinimizeLatency)
 	case text == "null", text == "0", text == "200", jsontext.Value(value).Kind() == '"':
 	default:
 		return invalid("consistency must be MINIMIZE_LATENCY or HIGHER_CONSISTENCY")
