@@ -73,7 +73,7 @@ func (a *app) root() *cobra.Command {
 	section("Run:", a.serveCommand(), a.runCommand(), a.statusCommand(), a.stopCommand(), a.toolsCommand(), a.callCommand(), a.loginCommand(), a.loginsCommand())
 	section("Grant:", a.tupleCommand(), a.modelCommand(), a.keyCommand(), a.taskCommand(), a.offboardCommand(), a.approvalCommand(), a.requestCommand())
 	section("Ask:", a.activityCommand(), a.checkCommand(), a.whyCommand(), a.whoCommand(), a.matrixCommand(), a.planCommand(), a.unusedCommand(), a.consoleCommand())
-	section("Keep:", a.auditCommand(), a.backupCommand(), a.restoreCommand())
+	section("Keep:", a.storeCommand(), a.auditCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(a.versionCommand(), a.completionCommand(root))
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

@@ -33,23 +33,35 @@ func (c *Client) Info(ctx context.Context) (service.Info, error) {
 	return info, err
 }
 
+// gateStoreID returns the id of the gate's store, or "" if the server is a stock OpenFGA.
+func (c *Client) gateStoreID(ctx context.Context) (string, error) {
+	info, err := c.Info(ctx)
+	if failure, refused := errors.AsType[*Error](err); refused && failure.Status == http.StatusNotFound {
+		return "", nil
+	}
+	return info.StoreID, err
+}
+
 // Store returns the store that FGA_STORE_ID names, or else the gate's.
 func (c *Client) Store(ctx context.Context) (*Store, error) {
-	info, err := c.Info(ctx)
-	failure, refused := errors.AsType[*Error](err)
-	stock := refused && failure.Status == http.StatusNotFound
-	if err != nil && !stock {
+	return c.StoreByID(ctx, os.Getenv("FGA_STORE_ID"))
+}
+
+// StoreByID returns the store with this id, or for "" the gate's.
+func (c *Client) StoreByID(ctx context.Context, id string) (*Store, error) {
+	gateID, err := c.gateStoreID(ctx)
+	if err != nil {
 		return nil, err
 	}
-	id := cmp.Or(os.Getenv("FGA_STORE_ID"), info.StoreID)
-	if id == "" {
+	stock := gateID == ""
+	if id = cmp.Or(id, gateID); id == "" {
 		return nil, fmt.Errorf("%s is not a toolgate server: if it is OpenFGA, name a store in FGA_STORE_ID", c.URL)
 	}
 	api, err := fgaclient.New(fgaclient.Address{URL: c.URL, StoreID: id, Token: c.Token}, c.HTTP, !stock)
 	if err != nil {
 		return nil, fmt.Errorf("%w: check FGA_API_URL and FGA_STORE_ID", err)
 	}
-	return &Store{Server: c, api: api, ID: id, Stock: stock, Gate: id == info.StoreID}, nil
+	return &Store{Server: c, api: api, ID: id, Stock: stock, Gate: id == gateID}, nil
 }
 
 // CheckExists tells an empty store from a mistyped id, which OpenFGA's API reads as empty too.

@@ -28,9 +28,14 @@ func (r *Request) deleteStore(ctx context.Context, _ *None) (None, error) {
 // A StoreRequest asks for a new store.
 type StoreRequest struct {
 	Name string `json:"name"`
+	// ID is read only to be refused, so that no client takes the new store to have the id that it sent.
+	ID string `json:"id,omitzero"`
 }
 
 func (r *Request) createStore(ctx context.Context, in *StoreRequest) (authz.StoreInfo, error) {
+	if in.ID != "" {
+		return authz.StoreInfo{}, invalid("the server chooses a new store's id: leave out \"id\", or copy a store from OpenFGA with its id by `toolgate store import`")
+	}
 	if err := validateStoreName(in.Name); err != nil {
 		return authz.StoreInfo{}, err
 	}
