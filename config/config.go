@@ -11,6 +11,8 @@ type Config struct {
 	AdminListen string `yaml:"admin_listen"`
 	// PublicURL is where agents reach the gate, if it is behind a proxy.
 	PublicURL string `yaml:"public_url"`
+	// AdminPublicURL is where clients reach the admin port. AuthZEN's discovery publishes it.
+	AdminPublicURL string `yaml:"admin_public_url"`
 	// TrustedProxies lists the addresses or CIDR ranges of the proxies whose X-Forwarded-For header is believed.
 	TrustedProxies []string `yaml:"trusted_proxies"`
 	// TLS makes the agents' port serve HTTPS.

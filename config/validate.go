@@ -66,6 +66,9 @@ func (c *checker) config(config *Config) {
 		"listen and admin_listen are both %s: give each its own port", config.Listen)
 	c.filled(&config.DataDir, &config.Database, &config.Bootstrap.Model)
 	c.url(&config.PublicURL, "public_url")
+	c.url(&config.AdminPublicURL, "admin_public_url")
+	c.require(!strings.ContainsAny(config.AdminPublicURL, "@?#, "), &config.AdminPublicURL,
+		"admin_public_url must be one URL with no user, query or fragment, such as https://authz.example.com")
 	c.proxies(config.TrustedProxies)
 	for _, tls := range config.certificates() {
 		c.require(tls.Cert != "" && tls.Key != "", tls, "TLS needs both cert and key, as PEM files")

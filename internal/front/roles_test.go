@@ -23,7 +23,8 @@ import (
 func TestEveryEndpointWithEveryCredential(t *testing.T) {
 	t.Parallel()
 	const (
-		queries    = `POST /stores/.*/(check|batch-check|expand|list-objects|streamed-list-objects|list-users)`
+		discovery  = `GET /.well-known/authzen-configuration/.*`
+		queries    = `POST /stores/.*/(check|batch-check|expand|list-objects|streamed-list-objects|list-users|access/v1/.*)|` + discovery
 		own        = `(GET|DELETE) /admin/me|GET /admin/approvals.*|POST /admin/console`
 		people     = `POST /admin/approvals/.*|(GET|POST) /admin/requests|POST /admin/me/why|GET /admin/me/access`
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
@@ -57,8 +58,8 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		"offboarder":               {withRole(identity.Offboarder), `GET /admin/info|POST /admin/offboard`, ``},
 		"an OAuth client":          {token("api"), writes, ``},
 		"an MCP client":            {token("gate"), ``, ``},
-		"held to the gate's store": {heldTo(k.Store.ID()), `.*`, `\w+ /stores/.*|` + everyStore},
-		"held to the path's store": {heldTo("none"), `GET /admin/info|GET /stores|\w+ /stores/.*`, ``},
+		"held to the gate's store": {heldTo(k.Store.ID()), `.*`, `\w+ /stores/.*|` + discovery + `|` + everyStore},
+		"held to the path's store": {heldTo("none"), `GET /admin/info|GET /stores|\w+ /stores/.*|` + discovery, ``},
 		"held to another store":    {heldTo("other"), `GET /admin/info|GET /stores`, ``},
 		"a person's own agent":     {k.Mint(&identity.Key{Principal: "agent:alice/x", For: "alice", Own: true}), ``, ``},
 		"issuer":                   {withRole(identity.Issuer), `GET /admin/info|.* /admin/tasks.*`, ``},

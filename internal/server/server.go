@@ -25,6 +25,7 @@ import (
 	"github.com/toolgate/toolgate/internal/datadir"
 	"github.com/toolgate/toolgate/internal/desktop"
 	"github.com/toolgate/toolgate/internal/front/admin"
+	"github.com/toolgate/toolgate/internal/front/authzen"
 	"github.com/toolgate/toolgate/internal/front/console"
 	"github.com/toolgate/toolgate/internal/front/mcp"
 	"github.com/toolgate/toolgate/internal/front/oauth"
@@ -191,6 +192,7 @@ func (s *Server) adminHandler(metrics *metrics) http.Handler {
 	s.API = rest.NewMux(s.Service, s.ClientTimeout)
 	s.API.Observe = metrics.observeAPI
 	openfga.Routes(s.API)
+	authzen.Routes(s.API)
 	admin.Routes(s.API, promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
 	api := s.Tracer.Handler(s.afterSavedConfig(console.Handler(s.Service, s.API)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

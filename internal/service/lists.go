@@ -55,7 +55,12 @@ type ListUsersRequest struct {
 	Context    tuples.Context `json:"context"`
 }
 
-func (r *Request) listUsers(ctx context.Context, in *ListUsersRequest) (out []string, _ error) {
+func (r *Request) listUsers(ctx context.Context, in *ListUsersRequest) ([]string, error) {
+	users, err := r.findUsers(ctx, in)
+	return users.IDs, err
+}
+
+func (r *Request) findUsers(ctx context.Context, in *ListUsersRequest) (out engine.Users, _ error) {
 	if in.Object == nil || len(in.Filters) != 1 {
 		return out, invalid("give an object, and exactly one entry in user_filters")
 	}
@@ -82,7 +87,7 @@ func (r *Request) listUsers(ctx context.Context, in *ListUsersRequest) (out []st
 		return out, cmp.Or(contextualFault(m, in.Contextual),
 			defined(m, filter.Type, filter.Relation), definedRelation(m, in.Object.Type, in.Relation), err)
 	}
-	return users.IDs, nil
+	return users, nil
 }
 
 // OpenFGA's lists have finer codes than its Check. The functions below find them, once a query has failed.

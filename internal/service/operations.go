@@ -32,6 +32,16 @@ var (
 	ListUsers       = operation(Checkers, (*Request).listUsers)
 )
 
+// AuthZEN's operations, on any store.
+var (
+	Evaluate         = operation(Checkers, (*Request).evaluate)
+	EvaluateMany     = operation(Checkers, (*Request).evaluateMany)
+	SearchSubjects   = operation(Checkers, (*Request).searchSubjects)
+	SearchResources  = operation(Checkers, (*Request).searchResources)
+	SearchActions    = operation(Checkers, (*Request).searchActions)
+	GetDecisionPoint = operation(Checkers, (*Request).getDecisionPoint)
+)
+
 // toolgate's own operations.
 var (
 	GetInfo = operation(AnyRole, (*Request).getInfo).orOwners().spanning(reachedStores)

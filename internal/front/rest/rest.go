@@ -35,7 +35,13 @@ func NewMux(s *service.Service, clientTimeout time.Duration) *Mux {
 	return m
 }
 
-func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
+// ServeHTTP gives a request's X-Request-ID back with any answer, as AuthZEN requires.
+func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if id := r.Header.Get("X-Request-Id"); id != "" {
+		w.Header().Set("X-Request-Id", id)
+	}
+	m.mux.ServeHTTP(w, r)
+}
 
 // Endpoints returns each endpoint's pattern, with who may call it.
 func (m *Mux) Endpoints() map[string]Callers { return maps.Clone(m.access) }
@@ -142,6 +148,9 @@ var statuses = map[service.Kind]int{
 	service.Unavailable:     http.StatusServiceUnavailable,
 	service.Incomplete:      http.StatusUnprocessableEntity,
 }
+
+// Status returns the HTTP status of a kind of failure.
+func Status(kind service.Kind) int { return statuses[kind] }
 
 // Report returns what a client may know of err.
 func (x *Exchange) Report(err error) service.Error { return x.mux.service.Report(err) }
