@@ -28,12 +28,18 @@ type conditions struct {
 	clauses []*[clausesPerBlock]atomic.Pointer[clause]
 }
 
-// A clause is one line of a condition's text, under one model.
+// A clause is one line of a condition's text. It serves every model that declares that condition alike, and keeps none in memory.
 type clause struct {
-	plan  *plan
-	plain bool         // the line has no condition
-	bound *model.Bound // nil if plain, or if the model refuses the name or the context
-	next  *clause
+	plain    bool // the line has no condition
+	name     string
+	declared *model.Condition // nil if the model lacks the name
+	bound    *model.Bound     // nil if plain, or if the model refuses the name or the context
+	next     *clause
+}
+
+// serves reports whether a model would parse the clause, and those after it, as they are.
+func (c *clause) serves(m *model.Model) bool {
+	return (c.plain || m.Condition(c.name) == c.declared) && (c.next == nil || c.next.serves(m))
 }
 
 func (c *conditions) layer() conditions { return conditions{texts: c.texts.layer(), below: c} }
@@ -71,21 +77,23 @@ func (c *conditions) clause(id conditionID, p *plan) *clause {
 	i := uint32(id-1) - c.texts.first
 	cached := &c.clauses[i/clausesPerBlock][i%clausesPerBlock]
 	first := cached.Load()
-	if first == nil || first.plan != p {
-		first = parseClause(c.text(id), p)
+	if first == nil || !first.serves(p.model) {
+		first = parseClause(c.text(id), p.model)
 		cached.Store(first)
 	}
 	return first
 }
 
-func parseClause(text string, p *plan) *clause {
+func parseClause(text string, m *model.Model) *clause {
 	line, rest, more := strings.Cut(text, "\n")
-	c := &clause{plan: p, plain: line == ""}
+	c := &clause{plain: line == ""}
 	if !c.plain {
-		c.bound, _ = p.model.Bind(decodeCondition(line)) // a tuple that the model refuses is ignored
+		condition := decodeCondition(line)
+		c.name, c.declared = condition.Name, m.Condition(condition.Name)
+		c.bound, _ = m.Bind(condition) // a tuple that the model refuses is ignored
 	}
 	if more {
-		c.next = parseClause(rest, p)
+		c.next = parseClause(rest, m)
 	}
 	return c
 }

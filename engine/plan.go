@@ -9,7 +9,8 @@ import (
 
 // A plan is a model compiled against a schema.
 type plan struct {
-	model *model.Model
+	model  *model.Model
+	schema *schema
 	// rules starts with the model's relations, each at its Index. The rest are parts of their rewrites.
 	rules  []*rule
 	strata []*stratum
@@ -58,13 +59,10 @@ type term struct {
 // leaf reports whether the rule depends on no other.
 func (r *rule) leaf() bool { return len(r.hops)+len(r.operands) == 0 }
 
-type compiler struct {
-	*plan
-	schema *schema
-}
+type compiler struct{ *plan }
 
 func compile(m *model.Model, s *schema) *plan {
-	c := compiler{&plan{model: m, admitted: make([][]*term, len(m.Relations))}, s}
+	c := compiler{&plan{model: m, schema: s, admitted: make([][]*term, len(m.Relations))}}
 	for range m.Relations {
 		c.newRule()
 	}

@@ -36,7 +36,7 @@ func cutSuffix(user string) (name, suffix string) {
 	return user, ""
 }
 
-// keptPlans is how many models stay compiled for one graph.
+// keptPlans is how many models [Graph.View] keeps compiled for one graph.
 const keptPlans = 64
 
 // A schema numbers the kinds for a graph and all that descend from it, so that a model is compiled once for them all.

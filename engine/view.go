@@ -23,6 +23,28 @@ func (g *Graph) View(m *model.Model) *View {
 	return &View{contents: &g.contents, plan: g.schema.plan(m), budget: maxSteps}
 }
 
+// A Plan is a model compiled for one graph and all that descend from it. It holds no tuples.
+type Plan struct{ plan *plan }
+
+// Model returns the plan's model.
+func (p *Plan) Model() *model.Model { return p.plan.model }
+
+// Plan compiles a model. Unlike [Graph.View] it keeps nothing, so a caller with many models decides which stay in memory.
+func (g *Graph) Plan(m *model.Model) *Plan {
+	if g.schema == nil {
+		g = g.rebuilt()
+	}
+	return &Plan{compile(m, g.schema)}
+}
+
+// ViewWithPlan is [Graph.View] for a model that is already compiled. A plan for an unrelated graph is compiled again.
+func (g *Graph) ViewWithPlan(p *Plan) *View {
+	if p.plan.schema != g.schema {
+		return g.View(p.Model())
+	}
+	return &View{contents: &g.contents, plan: p.plan, budget: maxSteps}
+}
+
 // Model returns the view's model.
 func (v *View) Model() *model.Model { return v.plan.model }
 
@@ -36,8 +58,8 @@ type Overlay struct {
 // With returns the view as it would be after the overlay.
 func (v *View) With(o Overlay) *View {
 	next := *v
-	if o.Model != nil {
-		next.plan = v.contents.schema.plan(o.Model)
+	if o.Model != nil && o.Model != v.Model() {
+		next.plan = compile(o.Model, v.contents.schema)
 	}
 	if len(o.Add)+len(o.Remove) > 0 {
 		d := v.contents.branch()

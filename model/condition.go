@@ -26,7 +26,7 @@ import (
 // clock is the parameter that [Request.Now] supplies.
 const clock = "now"
 
-// A Condition is a compiled CEL expression with typed parameters.
+// A Condition is a compiled CEL expression with typed parameters. Models that declare it alike share one.
 type Condition struct {
 	Name string
 
@@ -43,7 +43,7 @@ type Condition struct {
 func compileConditions(system *typesystem.TypeSystem) map[string]*Condition {
 	conditions := map[string]*Condition{}
 	for name, source := range system.GetConditions() {
-		conditions[name] = &Condition{
+		conditions[name] = shareCondition(source.Condition, &Condition{
 			Name:       name,
 			parameters: slices.Sorted(maps.Keys(source.GetParameters())),
 			cast:       source.CastContextToTypedParameters,
@@ -53,7 +53,7 @@ func compileConditions(system *typesystem.TypeSystem) map[string]*Condition {
 			},
 			program:  lazyProgram(source.Condition),
 			deadline: deadlineParameter(source.Condition),
-		}
+		})
 	}
 	return conditions
 }

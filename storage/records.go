@@ -36,13 +36,20 @@ func (r *Record) scan(rows *sql.Rows) error {
 // RecordsSince returns the records that were put or deleted after a revision, in no set order.
 func (tx *Tx) RecordsSince(revision uint64) ([]Record, error) {
 	var records []Record
-	err := tx.queryAll(func(rows *sql.Rows) error {
-		var r Record
-		err := r.scan(rows)
-		records = append(records, r)
-		return err
-	}, "SELECT "+recordColumns+" FROM records WHERE revision > $1", revision)
+	err := tx.EachRecordSince(revision, func(r Record) { records = append(records, r) })
 	return records, err
+}
+
+// EachRecordSince is [Tx.RecordsSince] for more than should be in memory at once.
+func (tx *Tx) EachRecordSince(revision uint64, each func(Record)) error {
+	return tx.queryAll(func(rows *sql.Rows) error {
+		var r Record
+		if err := r.scan(rows); err != nil {
+			return err
+		}
+		each(r)
+		return nil
+	}, "SELECT "+recordColumns+" FROM records WHERE revision > $1", revision)
 }
 
 // Storable reports whether both databases can store a text.

@@ -2,7 +2,10 @@ package authz
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/storage"
@@ -24,7 +27,7 @@ type Backend interface {
 	Graph(ctx context.Context, store, modelID string, c Consistency) (Graph, error)
 	// ViewAt returns a store's tuples and model as they were at a moment, or an error that wraps [ErrNoHistory].
 	ViewAt(ctx context.Context, store string, at Moment) (*View, error)
-	Models(ctx context.Context, store string, p Page) ([]*model.Model, string, error)
+	Models(ctx context.Context, store string, p Page) ([]ModelDocument, string, error)
 	WriteModel(ctx context.Context, store string, m *model.Model, by Author, force bool) (string, error)
 	Assertions(ctx context.Context, store, modelID string) ([]byte, error)
 	WriteAssertions(ctx context.Context, store, modelID string, document []byte, by Author) error
@@ -43,6 +46,24 @@ type StoreInfo struct {
 	ID, Name string
 	Created  time.Time
 }
+
+// A ModelDocument is a stored model that is not compiled, in the JSON of OpenFGA's API.
+type ModelDocument struct {
+	ID   string
+	JSON jsontext.Value
+}
+
+// Compile returns the model.
+func (d ModelDocument) Compile() (*model.Model, error) {
+	m, err := model.Stored(d.JSON)
+	if err != nil {
+		return nil, fmt.Errorf("the stored model %s cannot be read: %w", d.ID, err)
+	}
+	return m.WithID(d.ID), nil
+}
+
+// OldModelIdleTime is how long a model that is not its store's newest stays compiled after its last use.
+const OldModelIdleTime = 10 * time.Minute
 
 // A Page asks for at most Size results after Cursor, which is empty for the first page.
 type Page struct {

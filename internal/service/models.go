@@ -46,7 +46,7 @@ func (r *Request) getModel(ctx context.Context, _ *None) (*model.Model, error) {
 	return graph.Model(), nil
 }
 
-func (r *Request) listModels(ctx context.Context, in *Paging) (out Page[*model.Model], _ error) {
+func (r *Request) listModels(ctx context.Context, in *Paging) (out Page[authz.ModelDocument], _ error) {
 	page, err := in.page()
 	if err != nil {
 		return out, err

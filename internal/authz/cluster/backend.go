@@ -63,22 +63,16 @@ func (b backend) Graph(ctx context.Context, _, modelID string, _ authz.Consisten
 }
 
 // Models answers for the newest model alone, as the CLI asks in every command, with the one that the gate decides on.
-func (b backend) Models(ctx context.Context, _ string, p authz.Page) ([]*model.Model, string, error) {
+func (b backend) Models(ctx context.Context, _ string, p authz.Page) ([]authz.ModelDocument, string, error) {
 	if p == (authz.Page{Size: 1}) {
 		if _, err := b.View(ctx); err != nil {
 			return nil, "", err
 		}
 		newest := b.models.newest.Load()
-		return []*model.Model{newest.model}, newest.next, nil
+		document, err := newest.model.JSON()
+		return []authz.ModelDocument{{ID: newest.model.ID, JSON: document}}, newest.next, err
 	}
-	documents, next, err := b.client.Models(ctx, p)
-	models := make([]*model.Model, len(documents))
-	for i, document := range documents {
-		if models[i], err = document.Compile(); err != nil {
-			return nil, "", err
-		}
-	}
-	return models, next, err
+	return b.client.Models(ctx, p)
 }
 
 // WriteModel always makes a version, as OpenFGA does.

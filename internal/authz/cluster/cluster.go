@@ -44,7 +44,7 @@ func Open(ctx context.Context, l *local.Backend, a fgaclient.Address, bootstrap 
 		return nil, fmt.Errorf("openfga in the config: %w", err)
 	}
 	c := &Store{id: a.StoreID, client: client, local: l, writing: make(chan struct{}, 1)}
-	c.feed.poller, c.models.poller, c.models.named = newPoller(c.readChanges), newPoller(c.readModel), map[string]*model.Model{}
+	c.feed.poller, c.models.poller, c.models.named = newPoller(c.readChanges), newPoller(c.readModel), newNamedModels()
 	c.feed.history.Store(new(authz.NewHistory()))
 	if err := c.start(ctx, sync.OnceValues(bootstrap)); err != nil {
 		transport.CloseIdleConnections()

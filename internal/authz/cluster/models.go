@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/fgaclient"
 	"github.com/toolgate/toolgate/model"
@@ -27,12 +29,12 @@ var writtenModels = authz.Table[string]{Kind: "cluster.model"} // by store
 type models struct {
 	*poller
 	newest atomic.Pointer[newestModel]
+	named  *otter.Cache[string, *model.Model]
 
 	mu sync.Mutex
 	// writtenRevision is the last revision of writtenModels, and writtenSeen is when it was first seen.
 	writtenRevision uint64
 	writtenSeen     time.Time
-	named           map[string]*model.Model
 }
 
 // A newestModel is the first page of the store's models, at a size of one.
@@ -81,28 +83,21 @@ func (c *Store) currentModel(ctx context.Context, records *authz.View) (*model.M
 	return c.lastModel(), nil
 }
 
-// namedModel returns the model with an id, or current if that is empty. A model never changes, so it is read once.
+// namedModel returns the model with an id, or current if that is empty. A model never changes, so it is read once while it is in use.
 func (c *Store) namedModel(ctx context.Context, id string, current *model.Model) (*model.Model, error) {
 	if id == "" || id == current.ID {
 		return current, nil
 	}
-	c.models.mu.Lock()
-	m := c.models.named[id]
-	c.models.mu.Unlock()
-	if m != nil {
-		return m, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, fgaclient.Timeout)
-	defer cancel()
-	m, err := c.client.Model(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	c.models.mu.Lock()
-	defer c.models.mu.Unlock()
-	if len(c.models.named) == maxNamedModels {
-		clear(c.models.named)
-	}
-	c.models.named[id] = m
-	return m, nil
+	return c.models.named.Get(ctx, id, otter.LoaderFunc[string, *model.Model](func(ctx context.Context, id string) (*model.Model, error) {
+		ctx, cancel := context.WithTimeout(ctx, fgaclient.Timeout)
+		defer cancel()
+		return c.client.Model(ctx, id)
+	}))
+}
+
+func newNamedModels() *otter.Cache[string, *model.Model] {
+	return otter.Must(&otter.Options[string, *model.Model]{
+		MaximumSize:      maxNamedModels,
+		ExpiryCalculator: otter.ExpiryAccessing[string, *model.Model](authz.OldModelIdleTime),
+	})
 }

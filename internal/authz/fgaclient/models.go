@@ -13,14 +13,9 @@ import (
 	"github.com/toolgate/toolgate/model"
 )
 
-// A ModelDocument is a stored model that is not yet compiled. The SDK's own types would drop the fields that they do not know.
-type ModelDocument struct {
-	ID   string
-	JSON jsontext.Value
-}
-
 // Models returns a page of models, newest first, and the next page's cursor if there is one.
-func (c *Client) Models(ctx context.Context, p authz.Page) ([]ModelDocument, string, error) {
+// They stay JSON, since the SDK's own types would drop the fields that they do not know.
+func (c *Client) Models(ctx context.Context, p authz.Page) ([]authz.ModelDocument, string, error) {
 	var out struct {
 		Models []jsontext.Value `json:"authorization_models"`
 		Cursor string           `json:"continuation_token"`
@@ -28,7 +23,7 @@ func (c *Client) Models(ctx context.Context, p authz.Page) ([]ModelDocument, str
 	if _, err := c.call(ctx, http.MethodGet, "/authorization-models", pageQuery(p), nil, &out); err != nil {
 		return nil, "", err
 	}
-	documents := make([]ModelDocument, len(out.Models))
+	documents := make([]authz.ModelDocument, len(out.Models))
 	for i, document := range out.Models {
 		var named struct {
 			ID string `json:"id"`
@@ -36,18 +31,9 @@ func (c *Client) Models(ctx context.Context, p authz.Page) ([]ModelDocument, str
 		if err := json.Unmarshal(document, &named); err != nil {
 			return nil, "", fmt.Errorf("OpenFGA's model: %w", err)
 		}
-		documents[i] = ModelDocument{named.ID, document}
+		documents[i] = authz.ModelDocument{ID: named.ID, JSON: document}
 	}
 	return documents, out.Cursor, nil
-}
-
-// Compile returns the model.
-func (d ModelDocument) Compile() (*model.Model, error) {
-	m, err := model.Stored(d.JSON)
-	if err != nil {
-		return nil, fmt.Errorf("OpenFGA's model %s: %w", d.ID, err)
-	}
-	return m, nil
 }
 
 // Model returns the model with an id, or the newest if that is empty.

@@ -119,7 +119,7 @@ func TestABadBackupIsRefusedWhole(t *testing.T) {
 			"damaged":               file[:len(file)-1],
 			"a line is not":         append(bytes.Clone(file), file...),
 			"the gate's store":      compress(strings.Replace(text, `,\"gate\":true`, "", 1)),
-			"fga.model":             compress(strings.Replace(text, "schema_version", "x", 1)),
+			"the stored model":      compress(strings.Replace(text, "schema_version", "x", 1)),
 		} {
 			refused(t, r.restore(bad, true), authz.ErrBadBackup, says)
 		}

@@ -63,7 +63,7 @@ func Open(ctx context.Context, o Options) (*Backend, error) {
 	if l.Record == nil {
 		l.Record = func(authz.Evidence) error { return nil }
 	}
-	l.state.Store(new(state))
+	l.state.Store(emptyState())
 	l.changed.Store(new(make(chan struct{})))
 	started := uptime()
 	if err := db.Snapshot(ctx, l.catchUp); err != nil {

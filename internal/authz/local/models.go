@@ -14,28 +14,27 @@ import (
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// model returns one of the store's models, or the newest if id is empty.
-func (s *storeState) model(id string) (*model.Model, error) {
-	r := s.records.Get(modelKind, id)
+// modelRecord returns the record of one of the store's models, or of the newest if id is empty.
+func (s *storeState) modelRecord(id string) (*authz.Record, error) {
+	if s.isNewest(id) {
+		return s.newest.record, nil
+	}
 	if id == "" {
-		_, r, _ = s.records.Of(modelKind).Max()
-	}
-	switch {
-	case r != nil:
-		return authz.Decoded(r, decodeModel)
-	case id == "":
 		return nil, fmt.Errorf("%w: store %s has none yet", authz.ErrNoModel, s.id)
-	default:
-		return nil, fmt.Errorf("%w: %.40q", authz.ErrNoModel, id)
 	}
+	if r := s.records.Get(modelKind, id); r != nil {
+		return r, nil
+	}
+	return nil, fmt.Errorf("%w: %.40q", authz.ErrNoModel, id)
 }
 
-func decodeModel(r *authz.Record) (*model.Model, error) {
-	m, err := model.Stored([]byte(r.Value))
+// model returns one of the store's models, or the newest if id is empty.
+func (s *storeState) model(id string) (*model.Model, error) {
+	plan, err := s.plan(id)
 	if err != nil {
 		return nil, err
 	}
-	return m.WithID(r.ID), nil
+	return plan.Model(), nil
 }
 
 // WriteModel is [authz.Store.WriteModel] for any store, but always makes a version, as OpenFGA does. Only the gate's store refuses a model that voids tuples.
@@ -45,9 +44,11 @@ func (l *Backend) WriteModel(ctx context.Context, store string, m *model.Model, 
 
 func (l *Backend) writeModel(ctx context.Context, locate locator, m *model.Model, by authz.Author, force, ifChanged bool) (id string, err error) {
 	err = l.write(ctx, by, locate, func(d *draft) error {
-		if current, err := d.store.model(""); ifChanged && err == nil && m.SameAs(current) {
-			id = current.ID
-			return nil
+		if ifChanged {
+			if current, err := d.store.model(""); err == nil && m.SameAs(current) {
+				id = current.ID
+				return nil
+			}
 		}
 		if err := d.addModel(m); err != nil {
 			return err
@@ -116,7 +117,7 @@ func (s *storeState) atRisk(current, next *model.Model) iter.Seq2[tuples.Tuple, 
 }
 
 // Models returns a page of a store's models, newest first, and the next page's cursor if there is one.
-func (l *Backend) Models(ctx context.Context, store string, p authz.Page) (models []*model.Model, next string, err error) {
+func (l *Backend) Models(ctx context.Context, store string, p authz.Page) (models []authz.ModelDocument, next string, err error) {
 	s, err := l.currentStore(ctx, store, authz.Consistent)
 	if err != nil {
 		return nil, "", err
@@ -133,9 +134,9 @@ func (l *Backend) Models(ctx context.Context, store string, p authz.Page) (model
 			next = id
 			return false
 		}
-		var m *model.Model
-		m, err = authz.Decoded(r, decodeModel)
-		models = append(models, m)
+		document := authz.ModelDocument{ID: id}
+		document.JSON, err = modelJSON(r)
+		models = append(models, document)
 		return err == nil
 	})
 	if err != nil {
@@ -147,7 +148,7 @@ func (l *Backend) Models(ctx context.Context, store string, p authz.Page) (model
 // WriteAssertions replaces the JSON document of a model's assertions.
 func (l *Backend) WriteAssertions(ctx context.Context, store, modelID string, document []byte, by authz.Author) error {
 	return l.write(ctx, by, byID(store), func(d *draft) error {
-		m, err := d.store.model(modelID)
+		m, err := d.store.modelRecord(modelID)
 		if err != nil {
 			return err
 		}
@@ -161,7 +162,7 @@ func (l *Backend) Assertions(ctx context.Context, store, modelID string) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	m, err := s.model(modelID)
+	m, err := s.modelRecord(modelID)
 	if err != nil {
 		return nil, err
 	}

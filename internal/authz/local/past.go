@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/graph"
-	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/storage"
 )
 
@@ -38,13 +37,13 @@ func (l *Backend) ViewAt(ctx context.Context, store string, at authz.Moment) (*a
 	if err != nil {
 		return nil, err
 	}
-	var m *model.Model
+	var plan *engine.Plan
 	var undo []storage.Change
 	err = l.db.Snapshot(ctx, func(tx *storage.Tx) (err error) {
 		if at.Revision, err = s.revisionAt(tx, current.head, at); err != nil {
 			return err
 		}
-		if m, err = s.modelAt(at); err != nil {
+		if plan, err = s.modelAt(at); err != nil {
 			return err
 		}
 		undo, err = tx.Undo(s.id, current.head.Revision, at.Revision)
@@ -57,7 +56,7 @@ func (l *Backend) ViewAt(ctx context.Context, store string, at authz.Moment) (*a
 	if err != nil {
 		return nil, err
 	}
-	then := s.graph.View(m).With(engine.Overlay{Add: back.add, Remove: back.remove})
+	then := s.graph.ViewWithPlan(plan).With(engine.Overlay{Add: back.add, Remove: back.remove})
 	view := authz.NewView(graph.InMemory(then), at.Revision, s.records, authz.NewHistory())
 	view.At = at.Time
 	return view, nil
@@ -112,7 +111,7 @@ func (s *storeState) revisionAt(tx *storage.Tx, head storage.Head, at authz.Mome
 var errOtherDatabase = noHistory("the database has since been replaced by another, or by an older copy")
 
 // modelAt returns the model that was the newest at a moment's revision.
-func (s *storeState) modelAt(at authz.Moment) (*model.Model, error) {
+func (s *storeState) modelAt(at authz.Moment) (*engine.Plan, error) {
 	var newest string
 	s.records.Of(modelKind).Reverse(func(id string, r *authz.Record) bool {
 		if r.Revision <= at.Revision {
@@ -126,5 +125,5 @@ func (s *storeState) modelAt(at authz.Moment) (*model.Model, error) {
 	case newest == "":
 		return nil, noHistory("the store had no model yet at %s: give a later time", exactly(at.Time))
 	}
-	return s.model(newest)
+	return s.plan(newest)
 }

@@ -21,6 +21,9 @@ type state struct {
 	head   storage.Head
 	stores btree.Map[string, *storeState]
 	gate   *storeState // nil until the gate's store is created
+	// oldModels is shared with the states that follow. newestWeight is the weight of all stores' newest models.
+	oldModels    *oldModels
+	newestWeight uint64
 }
 
 // A storeState is one store at one commit.
@@ -30,9 +33,14 @@ type storeState struct {
 	graph   *engine.Graph
 	records authz.Records
 	history authz.History
+	// newest is nil until the store has a model.
+	newest    *newestModel
+	oldModels *oldModels
 	// view is the store under its newest model, compiled when first asked for.
 	view func() (*authz.View, error)
 }
+
+func emptyState() *state { return &state{oldModels: newOldModels()} }
 
 func (s *state) store(id string) (*storeState, error) {
 	if store, ok := s.stores.Get(id); ok {
@@ -43,11 +51,12 @@ func (s *state) store(id string) (*storeState, error) {
 
 // load reads a whole database.
 func load(tx *storage.Tx, head storage.Head) (*state, error) {
-	records, err := tx.RecordsSince(0)
+	var records []storage.Record
+	err := tx.EachRecordSince(0, func(r storage.Record) { records = append(records, compressModel(r)) })
 	if err != nil {
 		return nil, err
 	}
-	next, err := new(state).after(head, records, nil)
+	next, err := emptyState().after(head, records, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +94,7 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 	}
 	for _, r := range records {
 		store := touch(r.Store)
-		store.records.Set(r)
+		store.records.Set(compressModel(r))
 		if r.Kind == headerKind {
 			store.header = storeHeader{} // as it stays if the store was deleted
 			if err := json.Unmarshal([]byte(r.Value), &store.header); err != nil && r.Value != "" {
@@ -97,17 +106,23 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 		touch(c.Store).apply(edits[i])
 	}
 
-	next := &state{head: head, stores: *s.stores.Copy(), gate: s.gate}
+	next := &state{head: head, stores: *s.stores.Copy(), gate: s.gate, oldModels: s.oldModels, newestWeight: s.newestWeight}
 	for id, store := range touched {
+		next.newestWeight -= store.newest.weight()
 		if store.header.Created.IsZero() {
 			next.stores.Delete(id)
 			continue
 		}
+		store.findNewest()
+		next.newestWeight += store.newest.weight()
 		store.view = sync.OnceValues(func() (*authz.View, error) { return store.newView(head.Revision) })
 		next.stores.Set(id, store)
 		if store.header.Gate {
 			next.gate = store
 		}
+	}
+	if next.newestWeight != s.newestWeight {
+		next.oldModels.SetMaximum(oldModelsWeight + next.newestWeight)
 	}
 	return next, nil
 }
@@ -116,7 +131,7 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 func (s *state) successor(id string) *storeState {
 	previous, ok := s.stores.Get(id)
 	if !ok {
-		return &storeState{id: id, graph: new(engine.Builder).Graph(), records: authz.Records{}, history: authz.NewHistory()}
+		return &storeState{id: id, graph: new(engine.Builder).Graph(), records: authz.Records{}, history: authz.NewHistory(), oldModels: s.oldModels}
 	}
 	next := *previous
 	next.records = previous.records.Clone()
@@ -124,11 +139,11 @@ func (s *state) successor(id string) *storeState {
 }
 
 func (s *storeState) newView(revision uint64) (*authz.View, error) {
-	m, err := s.model("")
+	plan, err := s.plan("")
 	if err != nil {
 		return nil, err
 	}
-	return authz.NewView(graph.InMemory(s.graph.View(m)), revision, s.records, s.history), nil
+	return authz.NewView(graph.InMemory(s.graph.ViewWithPlan(plan)), revision, s.records, s.history), nil
 }
 
 // An edit is a commit's changes as the engine takes them.

@@ -15,7 +15,7 @@ import (
 // The kinds of record that describe a store itself. No [authz.Table] may have them.
 const (
 	headerKind = "fga.store"
-	modelKind  = "fga.model"
+	modelKind  = "fga.model" // in memory its value is compressed: read it with modelJSON
 )
 
 // A storeHeader is the record that makes a store exist.
@@ -110,15 +110,18 @@ func (l *Backend) Graph(ctx context.Context, store, modelID string, c authz.Cons
 	if err != nil {
 		return nil, err
 	}
-	newest, err := s.view()
-	if err == nil && (modelID == "" || modelID == newest.Model().ID) {
-		return newest.Graph, nil
+	if s.isNewest(modelID) {
+		view, err := s.view()
+		if err != nil {
+			return nil, err
+		}
+		return view.Graph, nil
 	}
-	m, err := s.model(modelID)
+	plan, err := s.plan(modelID)
 	if err != nil {
 		return nil, err
 	}
-	return graph.InMemory(s.graph.View(m)), nil
+	return graph.InMemory(s.graph.ViewWithPlan(plan)), nil
 }
 
 func (l *Backend) currentStore(ctx context.Context, id string, c authz.Consistency) (*storeState, error) {

@@ -67,7 +67,7 @@ func TestReplicasUpgradeOnce(t *testing.T) {
 	upgrading.Wait()
 	r := replicas[0]
 	models, _, err := r.Models(t.Context(), r.gate.ID(), authz.Page{Size: 10})
-	if check(t, err); len(models) != 2 || !models[0].HasHosts() {
+	if check(t, err); len(models) != 2 || models[0].ID != r.view().Model().ID || !r.view().Model().HasHosts() {
 		t.Fatalf("there are %d models", len(models))
 	}
 	// The upgrade is no write of a user's that a restore would lose.

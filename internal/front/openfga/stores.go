@@ -103,12 +103,10 @@ func sendModel(x *rest.Exchange, m *model.Model) error {
 	return rest.Reply(x, modelBody{document})
 }
 
-func sendModels(x *rest.Exchange, page service.Page[*model.Model]) (err error) {
+func sendModels(x *rest.Exchange, page service.Page[authz.ModelDocument]) error {
 	out := modelsPage{Models: make([]jsontext.Value, len(page.Items)), Token: page.Token}
 	for i, m := range page.Items {
-		if out.Models[i], err = m.JSON(); err != nil {
-			return err
-		}
+		out.Models[i] = m.JSON
 	}
 	return rest.Reply(x, out)
 }
