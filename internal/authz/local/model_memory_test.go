@@ -192,3 +192,25 @@ func TestModelsAreListedAsTheyWereWritten(t *testing.T) {
 		}
 	})
 }
+
+func BenchmarkCheckByModel(b *testing.B) {
+	s := open(b, databases["sqlite"](b)).versionedStore(2)
+	s.grant(1)
+	q := engine.Query{User: "user:0", Relation: "viewer", Object: "document:plan", Facts: engine.Facts{Now: time.Now()}}
+	for name, ids := range map[string][]string{"old": s.versions[:1], "newest": s.versions[1:], "both": s.versions} {
+		b.Run(name, func(b *testing.B) {
+			b.RunParallel(func(pb *testing.PB) {
+				for i := 0; pb.Next(); i++ {
+					graph, err := s.Graph(b.Context(), s.id, ids[i%len(ids)], authz.Consistent)
+					if err == nil {
+						_, err = graph.Check(b.Context(), q)
+					}
+					if err != nil {
+						b.Error(err)
+						return
+					}
+				}
+			})
+		})
+	}
+}
