@@ -292,3 +292,14 @@ func FuzzOpenFGARequests(f *testing.F) {
 		}
 	})
 }
+
+func TestANewStoreTakesNoID(t *testing.T) {
+	t.Parallel()
+	s := storeAPI{Kit: servertest.Start(t, ""), t: t}
+	s.expect("POST /stores", `{"name":"refused","id":"01JB8Z4T6W9Q2M5X7C3V0N1K8D"}`, http.StatusBadRequest, "validation_error", "toolgate store import")
+	s.expect("POST /stores", `{"name":"refused","id":7}`, http.StatusBadRequest, "id")
+	s.expect("GET /stores?name=refused", "", http.StatusOK, `"stores":[]`)
+	for _, id := range []string{`""`, "null"} {
+		s.expect("POST /stores", `{"name":"billing","id":`+id+"}", http.StatusCreated)
+	}
+}
