@@ -111,7 +111,7 @@ func blur(field string, value any) any {
 		for i, item := range value {
 			value[i] = blur("", item)
 		}
-		if slices.Contains([]string{"objects", "users", "computed", "tuples"}, field) {
+		if slices.Contains([]string{"objects", "users", "computed", "tuples", "results"}, field) {
 			slices.SortFunc(value, func(a, b any) int { return strings.Compare(text(a), text(b)) })
 		}
 	}

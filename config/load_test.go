@@ -103,6 +103,10 @@ func TestEachMistakeIsOneLineWithItsPlace(t *testing.T) {
 		"servers:\n  a:":                    ":2: servers.a has an empty entry",
 		"servers: {a: {url: 'h:1/secret'}}": "url must be a URL",
 
+		"admin_public_url: authz.example.com":       "must be a URL",
+		"admin_public_url: https://me:secret@h":     "no user, query or fragment",
+		"admin_public_url: https://h/?tenant=first": "no user, query or fragment",
+
 		"servers: {a: {url: 'http://h', env: {A: b}}}": "are for a command",
 		"servers: {a: {command: x, args: -y foo}}":     "servers.a.args must be a list",
 		"servers: {a: {command: x, args: [~]}}":        "quote a literal ~",

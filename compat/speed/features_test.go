@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/internal/testkit/testissuer"
@@ -93,6 +94,7 @@ func timeGraph(b *bench) {
 	b.request("list-users of a tool, likewise", users)
 	b.request("read of a user's tuples, likewise", reads)
 	b.request("changes, a page of 100, likewise", changes)
+	timeAuthZEN(b, s, queries)
 	matrix := new(contender)
 	matrix.post(g.URL+"/admin/matrix", s.header(), []byte(`{"callers":{"limit":20},"tools":{"limit":16}}`))
 	b.request("a page of the console's matrix, likewise", matrix)
@@ -107,6 +109,30 @@ func timeGraph(b *bench) {
 		b.command("`toolgate plan` of a grant to "+team.reach+" callers, likewise", g, 3, always("plan", "--write", file))
 	}
 	b.command("`toolgate matrix` of 100 callers by all tools, likewise", g, 1, always("matrix", "--format", "csv", "--callers", fmt.Sprint("user:employee-", 249*b.size)))
+}
+
+// timeAuthZEN asks the company's checks as evaluations, and as each of the searches.
+func timeAuthZEN(b *bench, s store, queries []engine.Query) {
+	entity := func(name string) *service.Entity {
+		typ, id, _ := tuples.Split(name)
+		return &service.Entity{Type: typ, ID: id}
+	}
+	var evaluations []service.Evaluation
+	for _, q := range queries {
+		evaluations = append(evaluations, service.Evaluation{Subject: entity(q.User), Action: &service.Action{Name: q.Relation}, Resource: entity(q.Object), Context: q.Context})
+	}
+	batches := new(contender)
+	for batch := range slices.Chunk(evaluations, 50) {
+		batches.post(s.url("access/v1/evaluations"), s.header(), encode(service.EvaluationsRequest{Evaluations: batch}))
+	}
+	b.request("AuthZEN evaluations of 50, likewise", batches)
+	for _, endpoint := range []string{"evaluation", "search/subject", "search/resource", "search/action"} {
+		c := new(contender)
+		for _, e := range evaluations {
+			c.post(s.url("access/v1/"+endpoint), s.header(), encode(e))
+		}
+		b.request("AuthZEN "+endpoint+", likewise", c)
+	}
 }
 
 func timeCalls(b *bench) {

@@ -68,7 +68,7 @@ func entityOf(name string) Entity {
 
 func (e *Entity) validateType(member string) error {
 	if e != nil && !fits(e.Type, 1, maxEntityType, ":#@") {
-		return invalid("%s.type is %.60q: write one word of at most %d characters, with none of : # @", member, e.Type, maxEntityType)
+		return refuse("type_invalid_pattern", "%s.type is %.60q: write one word of at most %d characters, with none of : # @", member, e.Type, maxEntityType)
 	}
 	return nil
 }

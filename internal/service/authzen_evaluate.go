@@ -79,7 +79,7 @@ func (e Evaluation) withDefaults(defaults Evaluation) Evaluation {
 }
 
 // items returns the evaluations with their defaults, or the fault for which all of them are refused.
-// Under ExecuteAll, they are held to what a batch of checks is. Otherwise a missing part fails only its own evaluation.
+// As in OpenFGA, a missing part is such a fault under ExecuteAll, and otherwise fails only its own evaluation.
 func (in *EvaluationsRequest) items() ([]Evaluation, error) {
 	semantic, most := in.Options.Semantic, maxInOrder
 	if semantic == ExecuteAll {
@@ -98,12 +98,10 @@ func (in *EvaluationsRequest) items() ([]Evaluation, error) {
 	for i, given := range in.Evaluations {
 		item, err := given.withDefaults(in.Evaluation), given.validate()
 		if err == nil && semantic == ExecuteAll {
-			if err = item.missing(); err == nil {
-				err = validateWholeKey(*item.key(item.Action.Name))
-			}
+			err = item.missing()
 		}
 		if err != nil {
-			return nil, invalid("evaluations[%d]: %v", i, err)
+			return nil, refuse(public(err).Code, "evaluations[%d]: %v", i, err)
 		}
 		items[i] = item
 	}
@@ -120,7 +118,7 @@ func (r *Request) evaluateMany(ctx context.Context, in *EvaluationsRequest) (out
 		allowed, err := r.evaluate(ctx, &in.EvaluationRequest)
 		return Decisions{Outcomes: []Outcome{{Allowed: allowed}}, Single: true}, err
 	}
-	// Where the evaluations stop early, OpenFGA reports a missing model in each of them.
+	// Under the semantics that stop early, OpenFGA reports a missing model in each evaluation.
 	semantic := in.Options.Semantic
 	graph, noGraph := in.graph(ctx, r)
 	if noGraph != nil && (semantic == ExecuteAll || public(noGraph).Kind != Invalid || !ulidPattern.MatchString(r.Target.Store)) {

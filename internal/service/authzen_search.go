@@ -18,15 +18,15 @@ type SearchRequest struct {
 	} `json:"page"`
 }
 
-// A PageLimit is a number, which JSON may have in quotes.
+// A PageLimit is a whole number, which JSON may have in quotes or with a fraction of zero.
 type PageLimit uint32
 
 var errPageLimit = invalid("page.limit must be a whole number from 0 to %d, or be left out", maxPageLimit)
 
 func (l *PageLimit) UnmarshalJSON(value []byte) error {
 	if text := string(value); text != "null" {
-		limit, err := strconv.ParseUint(strings.Trim(text, `"`), 10, 32)
-		if *l = PageLimit(limit); err != nil {
+		limit, err := strconv.ParseFloat(strings.Trim(text, `"`), 64)
+		if *l = PageLimit(limit); err != nil || float64(*l) != limit {
 			return errPageLimit
 		}
 	}

@@ -3,6 +3,8 @@
 package authzen
 
 import (
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate/toolgate/internal/front/rest"
 	"github.com/toolgate/toolgate/internal/service"
 )
@@ -14,7 +16,7 @@ func Routes(m *rest.Mux) {
 	rest.Route(m, store+service.EvaluationsPath, service.EvaluateMany, readEvaluations, sendDecisions)
 	rest.Route(m, store+service.SearchSubjectPath, service.SearchSubjects, readSearch, sendSubjects)
 	rest.Route(m, store+service.SearchResourcePath, service.SearchResources, readSearch, sendResults)
-	rest.Route(m, store+service.SearchActionPath, service.SearchActions, readSearch, sendResults)
+	rest.Route(m, store+service.SearchActionPath, service.SearchActions, readActionSearch, sendResults)
 	rest.Route(m, "GET /.well-known/authzen-configuration/{store}", service.GetDecisionPoint, rest.Lenient, rest.Reply)
 }
 
@@ -22,11 +24,34 @@ func readEvaluation(x *rest.Exchange, in *service.EvaluationRequest) error {
 	return read(x, in, &in.ModelID)
 }
 
+// readEvaluations refuses a null in the list, which would otherwise get the decision on the defaults.
 func readEvaluations(x *rest.Exchange, in *service.EvaluationsRequest) error {
-	return read(x, in, &in.ModelID)
+	body := struct {
+		*service.EvaluationsRequest
+		Items []*service.Evaluation `json:"evaluations"`
+	}{EvaluationsRequest: in}
+	if err := read(x, &body, &in.ModelID); err != nil {
+		return err
+	}
+	for i, item := range body.Items {
+		if item == nil {
+			return rest.Invalid("evaluations[%d] is null: give an object, or leave it out", i)
+		}
+		in.Evaluations = append(in.Evaluations, *item)
+	}
+	return nil
 }
 
 func readSearch(x *rest.Exchange, in *service.SearchRequest) error { return read(x, in, &in.ModelID) }
+
+// readActionSearch ignores an action, whatever its shape, since this search has no such member.
+func readActionSearch(x *rest.Exchange, in *service.SearchRequest) error {
+	body := struct {
+		*service.SearchRequest
+		Ignored jsontext.Value `json:"action"`
+	}{SearchRequest: in}
+	return read(x, &body, &in.ModelID)
+}
 
 // read takes the model's id from its header last, since a body of null clears all of in.
 func read[In any](x *rest.Exchange, in *In, modelID *string) error {
