@@ -21,13 +21,12 @@ type SearchRequest struct {
 // A PageLimit is a whole number, which JSON may have in quotes or with a fraction of zero.
 type PageLimit uint32
 
-var errPageLimit = invalid("page.limit must be a whole number from 0 to %d, or be left out", maxPageLimit)
-
+// UnmarshalJSON turns any other value into a limit that the operation refuses.
 func (l *PageLimit) UnmarshalJSON(value []byte) error {
 	if text := string(value); text != "null" {
 		limit, err := strconv.ParseFloat(strings.Trim(text, `"`), 64)
 		if *l = PageLimit(limit); err != nil || float64(*l) != limit {
-			return errPageLimit
+			*l = maxPageLimit + 1
 		}
 	}
 	return nil
@@ -35,7 +34,7 @@ func (l *PageLimit) UnmarshalJSON(value []byte) error {
 
 func (in *SearchRequest) validatePage() error {
 	if in.Page.Limit > maxPageLimit {
-		return errPageLimit
+		return invalid("page.limit must be a whole number from 0 to %d, or be left out", maxPageLimit)
 	}
 	return nil
 }
