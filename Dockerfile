@@ -16,6 +16,7 @@ COPY deploy/image.yaml /etc/toolgate/toolgate.yaml
 ENV TOOLGATE_CONFIG=/etc/toolgate/toolgate.yaml PATH=/
 USER 65532:65532
 VOLUME /data
-EXPOSE 8900 8080
+# 8081 is for gRPC, which TOOLGATE_GRPC_LISTEN=0.0.0.0:8081 switches on.
+EXPOSE 8900 8080 8081
 ENTRYPOINT ["/toolgate"]
 CMD ["serve", "--json"]

@@ -60,7 +60,19 @@ func readTestdata(t *testing.T, name string) string {
 
 func TestAuthZENRequestsAreAnsweredAsOpenFGADoes(t *testing.T) {
 	t.Parallel()
-	ours, theirs := newSession(t, withModelHeader(t, startToolgate(t))), newSession(t, withModelHeader(t, startAuthZEN(t)))
+	sameAuthZENAnswers(t, startToolgate(t), startAuthZEN(t), func(got, want, own string) bool { return got != want && got == own })
+}
+
+// Over gRPC, the codes are other ones and some members are missing, so a difference on purpose is held only to its success or failure.
+func TestAuthZENRequestsAreAnsweredAsOpenFGADoesOverGRPC(t *testing.T) {
+	t.Parallel()
+	ours, theirs := overGRPC(t, startToolgateGRPC(t, "")), overGRPC(t, startOpenFGAGRPC(t, "--experimentals=authzen"))
+	sameAuthZENAnswers(t, ours, theirs, func(got, want, own string) bool { return got == want || got[0] == own[0] })
+}
+
+// sameAuthZENAnswers sends both servers every request in testdata/authzen.txt. Where that gives toolgate's own answer, asMeant judges.
+func sameAuthZENAnswers(t *testing.T, toolgate, openfga server, asMeant func(got, want, own string) bool) {
+	ours, theirs := newSession(t, withModelHeader(t, toolgate)), newSession(t, withModelHeader(t, openfga))
 	document, err := parseModel(t, readTestdata(t, "authzen.fga")).JSON()
 	if err != nil {
 		t.Fatal(err)
@@ -76,7 +88,7 @@ func TestAuthZENRequestsAreAnsweredAsOpenFGADoes(t *testing.T) {
 		}
 		request, own, differs := strings.Cut(line, " => ")
 		got, want := ours.run(request), theirs.run(request)
-		if (got != want) != differs || differs && got != ours.expand(own) {
+		if !differs && got != want || differs && !asMeant(got, want, ours.expand(own)) {
 			t.Errorf("authzen.txt:%d: %.300s\ntoolgate: %.700s\n OpenFGA: %.700s", i+1, line, got, want)
 		}
 	}

@@ -149,6 +149,24 @@ func TestTheChartsObjectsFitTogether(t *testing.T) {
 	}
 }
 
+func TestTheChartServesGRPCOnlyIfAskedAndOnlyInside(t *testing.T) {
+	t.Parallel()
+	for _, enabled := range []bool{false, true} {
+		r := renderChart(t, "--set", fmt.Sprint("grpc.enabled=", enabled))
+		listens := strings.Contains(r.config.Data[config.FileName], "grpc_listen: 0.0.0.0:8081")
+		named := slices.Contains(r.deployment.Spec.Template.Spec.Containers[0].Ports, core.ContainerPort{Name: "grpc", ContainerPort: 8081})
+		if listens != enabled || named != enabled {
+			t.Errorf("with grpc.enabled=%v, the config has the port: %v, and the pod: %v", enabled, listens, named)
+		}
+		for name, service := range r.services {
+			leads := slices.ContainsFunc(service.Spec.Ports, func(p core.ServicePort) bool { return p.TargetPort.StrVal == "grpc" })
+			if leads != (enabled && strings.HasSuffix(name, "-admin")) {
+				t.Errorf("with grpc.enabled=%v, %s has %v", enabled, name, service.Spec.Ports)
+			}
+		}
+	}
+}
+
 func TestTheChartRefusesMissingAndConflictingValues(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{

@@ -34,6 +34,13 @@ func Tool(t testing.TB, name string) string {
 // It listens on loopback only, and has its default settings but for flags.
 func StartOpenFGA(t testing.TB, flags ...string) string {
 	t.Helper()
+	url, _ := StartOpenFGAWithGRPC(t, flags...)
+	return url
+}
+
+// StartOpenFGAWithGRPC is [StartOpenFGA], and also returns the address of its gRPC port.
+func StartOpenFGAWithGRPC(t testing.TB, flags ...string) (url, grpc string) {
+	t.Helper()
 	binary := Tool(t, "openfga")
 	addresses := testkit.FreeAddresses(t, 2)
 	server := exec.Command(binary, append([]string{
@@ -43,7 +50,7 @@ func StartOpenFGA(t testing.TB, flags ...string) string {
 	server.Env = append(os.Environ(), "TMPDIR="+shortTempDir(t)) // for its socket file
 	server.Stderr = os.Stderr
 	testkit.Serve(t, server, addresses[0])
-	url := "http://" + addresses[0]
+	url = "http://" + addresses[0]
 	testkit.Eventually(t, "OpenFGA is healthy", func() bool {
 		response, err := http.Get(url + "/healthz")
 		if err != nil {
@@ -52,7 +59,7 @@ func StartOpenFGA(t testing.TB, flags ...string) string {
 		response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	})
-	return url
+	return url, addresses[1]
 }
 
 // shortTempDir is t.TempDir without the test's name, which can make a socket's path too long.

@@ -125,21 +125,21 @@ func text(value any) string {
 
 func TestSameAnswersOnSQLite(t *testing.T) {
 	t.Parallel()
-	sameAnswers(t, startToolgate(t))
+	sameAnswers(t, startToolgate(t), server{url: StartOpenFGA(t)})
 }
 
 func TestSameAnswersOnPostgreSQL(t *testing.T) {
 	t.Parallel()
-	sameAnswers(t, startToolgateOn(t, "database: "+need.Postgres(t)))
+	sameAnswers(t, startToolgateOn(t, "database: "+need.Postgres(t)), server{url: StartOpenFGA(t)})
 }
 
 // sameAnswers sends toolgate and OpenFGA every request in testdata/requests.txt.
-func sameAnswers(t *testing.T, toolgate server) {
+func sameAnswers(t *testing.T, toolgate, openfga server) {
 	script, err := os.ReadFile("testdata/requests.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	ours, theirs := newSession(t, toolgate), newSession(t, server{url: StartOpenFGA(t)})
+	ours, theirs := newSession(t, toolgate), newSession(t, openfga)
 	for i, line := range strings.Split(string(script), "\n") {
 		if line == "" || line[0] == '#' {
 			continue

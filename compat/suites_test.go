@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	openfgav1 "github.com/openfga/api/proto/openfga/v1"
+	"github.com/openfga/openfga/tests"
 	"github.com/openfga/openfga/tests/check"
 	"github.com/openfga/openfga/tests/listobjects"
 	"github.com/openfga/openfga/tests/listusers"
@@ -30,7 +32,7 @@ var exceptions = []string{
 // TestMain leaves out the exceptions by -skip, as the suites have no way of their own.
 func TestMain(m *testing.M) {
 	flag.Parse()
-	skip := "^TestSuite/^RunAll/./^(" + strings.Join(exceptions, "|") + ")(_ctxTuples)?$"
+	skip := "^TestSuite/./^RunAll/./^(" + strings.Join(exceptions, "|") + ")(_ctxTuples)?$"
 	if given := flag.Lookup("test.skip").Value.String(); given != "" {
 		skip += "|" + given
 	}
@@ -40,21 +42,30 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestSuiteCheck(t *testing.T) {
+func overBothPorts(t *testing.T, suite func(*testing.T, tests.ClientInterface)) {
 	t.Parallel()
-	toolgate := startToolgate(t)
-	check.RunAllTests(t, toolgate)
-	check.RunMatrixTests(t, "toolgate", "none", toolgate)
+	t.Run("HTTP", func(t *testing.T) {
+		t.Parallel()
+		suite(t, startToolgate(t))
+	})
+	t.Run("gRPC", func(t *testing.T) {
+		t.Parallel()
+		suite(t, openfgav1.NewOpenFGAServiceClient(startToolgateGRPC(t, "")))
+	})
+}
+
+func TestSuiteCheck(t *testing.T) {
+	overBothPorts(t, func(t *testing.T, toolgate tests.ClientInterface) {
+		check.RunAllTests(t, toolgate)
+		check.RunMatrixTests(t, "toolgate", "none", toolgate)
+	})
 }
 
 func TestSuiteListObjects(t *testing.T) {
-	t.Parallel()
-	toolgate := startToolgate(t)
-	listobjects.RunAllTests(t, toolgate)
-	listobjects.RunMatrixTests(t, "toolgate", "none", toolgate)
+	overBothPorts(t, func(t *testing.T, toolgate tests.ClientInterface) {
+		listobjects.RunAllTests(t, toolgate)
+		listobjects.RunMatrixTests(t, "toolgate", "none", toolgate)
+	})
 }
 
-func TestSuiteListUsers(t *testing.T) {
-	t.Parallel()
-	listusers.RunAllTests(t, startToolgate(t))
-}
+func TestSuiteListUsers(t *testing.T) { overBothPorts(t, listusers.RunAllTests) }

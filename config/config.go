@@ -9,6 +9,8 @@ type Config struct {
 	Listen string `yaml:"listen"`
 	// AdminListen is the address of the OpenFGA API, the console, /metrics and /healthz; by default 127.0.0.1:8080.
 	AdminListen string `yaml:"admin_listen"`
+	// GRPCListen is the address of the OpenFGA API over gRPC, such as 127.0.0.1:8081; by default that is off.
+	GRPCListen string `yaml:"grpc_listen"`
 	// PublicURL is where agents reach the gate, if it is behind a proxy.
 	PublicURL string `yaml:"public_url"`
 	// AdminPublicURL is where clients reach the admin port. AuthZEN's discovery publishes it.
@@ -17,7 +19,7 @@ type Config struct {
 	TrustedProxies []string `yaml:"trusted_proxies"`
 	// TLS makes the agents' port serve HTTPS.
 	TLS *TLS `yaml:"tls"`
-	// AdminTLS makes the admin port serve HTTPS.
+	// AdminTLS makes the admin port serve HTTPS, and the gRPC port TLS.
 	AdminTLS *TLS `yaml:"admin_tls"`
 	// DataDir holds the SQLite database, the audit log and the admin token; by default .toolgate.
 	DataDir string `yaml:"data_dir"`

@@ -22,10 +22,11 @@ const (
 	EnvFileName = "toolgate.env"
 )
 
-// Where the two ports are if the config does not say: at the address in a variable, or else at the default.
+// Where the ports are if the config does not say: at the address in a variable, or else at the default. The gRPC port has none.
 const (
 	ListenVariable      = "TOOLGATE_LISTEN"
 	AdminListenVariable = "TOOLGATE_ADMIN_LISTEN"
+	GRPCListenVariable  = "TOOLGATE_GRPC_LISTEN"
 	DefaultListen       = "127.0.0.1:8900"
 	DefaultAdminListen  = "127.0.0.1:8080"
 )
@@ -120,9 +121,25 @@ func (c *Config) completeServers(servers map[string]*Server, decoder *yamlfile.D
 	return nil
 }
 
+// A Port is an address that the server listens on, with its key in the config.
+type Port struct {
+	Key     string
+	Address *string
+}
+
+// Ports returns the ports that are on.
+func (c *Config) Ports() []Port {
+	ports := []Port{{"listen", &c.Listen}, {"admin_listen", &c.AdminListen}}
+	if c.GRPCListen != "" {
+		ports = append(ports, Port{"grpc_listen", &c.GRPCListen})
+	}
+	return ports
+}
+
 func (c *Config) setDefaults() {
 	c.Listen = cmp.Or(c.Listen, os.Getenv(ListenVariable), DefaultListen)
 	c.AdminListen = cmp.Or(c.AdminListen, os.Getenv(AdminListenVariable), DefaultAdminListen)
+	c.GRPCListen = cmp.Or(c.GRPCListen, os.Getenv(GRPCListenVariable))
 	c.PublicURL = strings.TrimSuffix(c.PublicURL, "/")
 	c.Intent.Judge = cmp.Or(c.Intent.Judge, "keywords")
 	c.Approvals.Hold = cmp.Or(c.Approvals.Hold, maxHold)

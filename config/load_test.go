@@ -94,6 +94,8 @@ func TestEachMistakeIsOneLineWithItsPlace(t *testing.T) {
 		"database: mysql://me:secret@h/d":   ":1: database must be a postgres:// URL",
 		"database: ${TOOLGATE_UNSET}":       ":1: ${TOOLGATE_UNSET} is not set",
 		"data_dir: ${A:-b}":                 "write a variable as ${NAME}",
+		"grpc_listen: 8081":                 "grpc_listen must be HOST:PORT",
+		"{listen: ':1', grpc_listen: ':1'}": "listen and grpc_listen are both :1",
 		"tls: {cert: a}":                    "needs both cert and key",
 		"intent: {judge: opnai}":            `did you mean "openai"?`,
 		"keys: [{principal: ci}]":           "needs a principal such as agent:ci",

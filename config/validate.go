@@ -59,11 +59,18 @@ func (c *checker) address(field *string, key string) {
 	c.require(err == nil, field, "%s must be HOST:PORT, such as 127.0.0.1:8900, not %q", key, *field)
 }
 
+func (c *checker) ports(ports []Port) {
+	for i, port := range ports {
+		c.address(port.Address, port.Key)
+		for _, earlier := range ports[:i] {
+			c.require(*earlier.Address != *port.Address || strings.HasSuffix(*port.Address, ":0"), earlier.Address,
+				"%s and %s are both %s: give each its own port", earlier.Key, port.Key, *port.Address)
+		}
+	}
+}
+
 func (c *checker) config(config *Config) {
-	c.address(&config.Listen, "listen")
-	c.address(&config.AdminListen, "admin_listen")
-	c.require(config.Listen != config.AdminListen || strings.HasSuffix(config.Listen, ":0"), &config.Listen,
-		"listen and admin_listen are both %s: give each its own port", config.Listen)
+	c.ports(config.Ports())
 	c.filled(&config.DataDir, &config.Database, &config.Bootstrap.Model)
 	c.url(&config.PublicURL, "public_url")
 	c.url(&config.AdminPublicURL, "admin_public_url")

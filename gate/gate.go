@@ -37,6 +37,8 @@ type Parts struct {
 	Observe func(*audit.Record)
 	// AdminAddress, if set, returns where the admin port listens, which no sandbox may reach.
 	AdminAddress func() string
+	// GRPCAddress, if set, is the same for the gRPC port.
+	GRPCAddress string
 	// GateURL is where the gate's port listens, which a run may reach.
 	GateURL string
 	// FollowsClient, if set, reports whether a server's child runs in its client's directory, for a caller who has one.
@@ -76,7 +78,7 @@ func New(c *config.Config, parts Parts) (_ *Gate, err error) {
 			if g.servers[name], err = arguments.NewServer(c, server); err != nil {
 				return nil, err
 			}
-			g.servers[name].AdminAddress = parts.AdminAddress
+			g.servers[name].AdminAddress, g.servers[name].GRPCAddress = parts.AdminAddress, parts.GRPCAddress
 			g.servers[name].OpenGatePort(parts.GateURL)
 		}
 		(*g.Servers)[name] = settings

@@ -65,7 +65,10 @@ func (c *localConfig) whyNotStart() string {
 	dir := datadir.Dir(c.DataDir)
 	served := exists(cmp.Or(c.Database, dir.File(datadir.DatabaseFile)))
 	token := strings.TrimSpace(os.Getenv("TOOLGATE_ADMIN_TOKEN"))
-	ports := []string{c.Listen, c.AdminListen}
+	var ports []string
+	for _, port := range c.Ports() {
+		ports = append(ports, *port.Address)
+	}
 	switch {
 	case c.File == "":
 		return "there is no config"

@@ -34,6 +34,7 @@ type gateStatus struct {
 	Version    string `json:"version,omitempty"`
 	Gate       string `json:"gate,omitempty"`
 	Admin      string `json:"admin,omitempty"`
+	GRPC       string `json:"grpc,omitempty"`
 	// ConfigMismatch says which other replicas have another config.
 	ConfigMismatch string `json:"config_mismatch,omitempty"`
 	// KeyMismatch says which other replicas have another secret key.
@@ -69,7 +70,8 @@ func (a *app) statusCommand() *cobra.Command {
 			dir := datadir.Dir(c.DataDir)
 			s := &gateStatus{Config: c.File, DataDir: c.DataDir, ConfigFault: c.warning}
 			if address, running := dir.Running(); running {
-				s.Running, s.PID, s.Background, s.Gate, s.Admin = true, address.PID, dir.InBackground(address), address.Gate, address.Admin
+				s.Running, s.PID, s.Background = true, address.PID, dir.InBackground(address)
+				s.Gate, s.Admin, s.GRPC = address.Gate, address.Admin, address.GRPC
 				if err := s.ask(cmd.Context(), c); err != nil {
 					s.Fault = err.Error()
 				}
@@ -152,6 +154,9 @@ func (a *app) printStatus(s *gateStatus, c *localConfig) error {
 	line("version", "%s", cmp.Or(s.Version, "unknown"))
 	line("agents", "%s/mcp", s.Gate)
 	line("admin", "%s", s.Admin)
+	if s.GRPC != "" {
+		line("grpc", "%s", s.GRPC)
+	}
 	for _, row := range s.Servers {
 		line("server", "%s is %s, with %s%s", row.Name, row.State, term.Count(row.Tools, "tool"), strings.TrimSuffix(": "+row.Error, ": "))
 	}

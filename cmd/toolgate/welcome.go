@@ -23,16 +23,20 @@ func (a *app) welcome(ctx context.Context, s *server.Server) {
 	case <-ctx.Done():
 		return
 	}
+	log, grpcLine := s.Log, ""
+	if s.GRPC != "" {
+		log, grpcLine = log.With("grpc", s.GRPC), "\n  grpc     "+s.GRPC
+	}
 	if a.json {
-		s.Log.Info("ready", "gate", s.Gate+"/mcp", "admin", s.Admin, "store", s.Store.ID())
+		log.Info("ready", "gate", s.Gate+"/mcp", "admin", s.Admin, "store", s.Store.ID())
 		return
 	}
 	fmt.Fprintf(a.stderr, `
 toolgate is ready.
   agents   %s/mcp
-  admin    %s  (OpenFGA API, store %s)
-  console  %[2]s%[4]s  (works once, for 10 minutes)
-`, s.Gate, s.Admin, s.Store.ID(), s.ConsoleLink())
+  admin    %s  (OpenFGA API, store %s)%s
+  console  %[2]s%[5]s  (works once, for 10 minutes)
+`, s.Gate, s.Admin, s.Store.ID(), grpcLine, s.ConsoleLink())
 	if a.awaitUpstreams(ctx, s) {
 		fmt.Fprintf(a.stderr, "\nTry, in another terminal:\n  %s\n\n", term.Lines(strings.Join(a.nextSteps(ctx, s), "\n  ")))
 	}

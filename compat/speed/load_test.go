@@ -36,6 +36,9 @@ const (
 type contender struct {
 	address  string
 	requests [][]byte
+	// method, if set, is called over gRPC, with a token.
+	method *method
+	token  string
 	// must is in every answer.
 	must string
 	// beside, if set, runs during each turn, until stop is closed.
@@ -90,11 +93,14 @@ func (c *contender) run(b *testing.B, connections int, length time.Duration) {
 	if c.beside != nil {
 		background.Go(func() { c.beside(stop) })
 	}
-	rates := make([]float64, connections)
+	rates, send := make([]float64, connections), c.send
+	if c.method != nil {
+		send = c.call
+	}
 	for i := range connections {
 		senders.Go(func() {
 			var err error
-			if took[i], err = c.send(start.Add(length)); c.peer && errors.Is(err, os.ErrDeadlineExceeded) {
+			if took[i], err = send(start.Add(length)); c.peer && errors.Is(err, os.ErrDeadlineExceeded) {
 				c.stalled.Store(true)
 			} else if err != nil {
 				b.Errorf("%s: %v", c.address, err)
@@ -150,12 +156,15 @@ func (c *contender) send(until time.Time) (took []time.Duration, _ error) {
 	return took, nil
 }
 
-// agree requires the same verdict, or the same objects, wherever two contenders have both answered.
+// agree requires the same verdicts, or the same objects, wherever two contenders have both answered.
 func agree(b *testing.B, ours, theirs *contender) {
 	read := func(answer []byte) string {
 		var out struct {
 			Allowed bool     `json:"allowed"`
 			Objects []string `json:"objects"`
+			Result  map[string]struct {
+				Allowed bool `json:"allowed"`
+			} `json:"result"`
 		}
 		check(b, json.Unmarshal(answer, &out))
 		slices.Sort(out.Objects)
@@ -163,7 +172,7 @@ func agree(b *testing.B, ours, theirs *contender) {
 	}
 	for i, answer := range theirs.answers {
 		if answer != nil && ours.answers[i] != nil && read(answer) != read(ours.answers[i]) {
-			b.Errorf("the answers differ for %s\ntoolgate: %.300s\nthe peer: %.300s", theirs.requests[i], read(ours.answers[i]), read(answer))
+			b.Errorf("the answers differ for %.600q\ntoolgate: %.300s\nthe peer: %.300s", theirs.requests[i], read(ours.answers[i]), read(answer))
 		}
 	}
 }

@@ -62,48 +62,70 @@ func asking(s store, call string, w workload.Workload, divisions int) *contender
 
 func BenchmarkQueries(b *testing.B) {
 	loading := newTable(b, "Loading a tuple file", "Workload", "Tuples", "SQLite", "PostgreSQL", "OpenFGA", "PostgreSQL to OpenFGA")
-	lists := newTable(b, "ListObjects over HTTP", "Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "PostgreSQL to OpenFGA")
-	checks := newTable(b, "Check over HTTP", "Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "Empty handler", "PostgreSQL to OpenFGA", "SQLite to empty", "PostgreSQL to empty")
+	headings := []string{"Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "PostgreSQL to OpenFGA"}
+	withEmpty := []string{"Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "Empty handler", "PostgreSQL to OpenFGA", "SQLite to empty", "PostgreSQL to empty"}
+	listCalls, batchCalls := newTable(b, "ListObjects over gRPC", headings...), newTable(b, "BatchCheck of 50 over gRPC", headings...)
+	checkCalls := newTable(b, "Check over gRPC", withEmpty...)
+	lists, checks := newTable(b, "ListObjects over HTTP", headings...), newTable(b, "Check over HTTP", withEmpty...)
 	for _, w := range workload.All() {
 		b.Run(w.Name, func(b *testing.B) {
-			file, small, large := writeTuples(b, w, 1), startToolgate(b, "", ""), startToolgate(b, need.Postgres(b), "")
+			const config = "grpc_listen: 127.0.0.1:0"
+			file, small, large := writeTuples(b, w, 1), startToolgate(b, "", config), startToolgate(b, need.Postgres(b), config)
 			database := need.Postgres(b)
 			peers := startOpenFGAs(b, database)
-			onSQLite, onPostgres, onPeer := newStore(b, small.Client, w), newStore(b, large.Client, w), newStore(b, peers[0], w)
+			onSQLite, onPostgres, onPeer := newStore(b, small.Client, w), newStore(b, large.Client, w), newStore(b, peers[0].Client, w)
+			onSQLite.grpc, onPostgres.grpc = small.grpc(), large.grpc()
 			sqlite, postgres, peer := small.load(onSQLite, file), large.load(onPostgres, file), small.load(onPeer, file)
 			loading.row(w.Name, figure(float64(file.count), 3), perSecond(sqlite), perSecond(postgres), perSecond(peer), ratio(postgres, peer))
 			analyze(b, database)
 
-			measure := func(call string, others ...*contender) (sqlite, postgres, best float64) {
-				all := []*contender{asking(onSQLite, call, w, 1), asking(onPostgres, call, w, 1)}
-				for _, onPeer.Client = range peers {
-					all = append(all, asking(onPeer, call, w, 1))
-					all[len(all)-1].peer = true
-				}
-				race(b, 8, slices.Concat(all, others)...)
-				for _, other := range all[1:] {
-					agree(b, all[0], other)
-				}
-				b.Logf("%s, in OpenFGA's three settings: %.1f, %.1f and %.1f a second", call, all[2].rate(), all[3].rate(), all[4].rate())
-				return all[0].rate(), all[1].rate(), slices.MaxFunc(all[2:], func(a, b *contender) int { return cmp.Compare(a.rate(), b.rate()) }).rate()
+			// measure adds a row to a table. The empty handler is optional.
+			measure := func(name string, into *table, contenderFor func(store) *contender, empty ...*contender) {
+				b.Run(name, func(b *testing.B) {
+					all := []*contender{contenderFor(onSQLite), contenderFor(onPostgres)}
+					for _, peer := range peers {
+						peer.id, peer.model = onPeer.id, onPeer.model
+						all = append(all, contenderFor(peer))
+						all[len(all)-1].peer = true
+					}
+					race(b, 8, slices.Concat(all, empty)...)
+					for _, other := range all[1:] {
+						agree(b, all[0], other)
+					}
+					b.Logf("in OpenFGA's three settings: %.1f, %.1f and %.1f a second", all[2].rate(), all[3].rate(), all[4].rate())
+					sqlite, postgres := all[0].rate(), all[1].rate()
+					best := slices.MaxFunc(all[2:], func(a, b *contender) int { return cmp.Compare(a.rate(), b.rate()) }).rate()
+					if empty == nil {
+						into.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(best), ratio(postgres, best))
+						return
+					}
+					most := empty[0].rate()
+					into.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(best), perSecond(most), ratio(postgres, best), ratio(sqlite, most), ratio(postgres, most))
+				})
 			}
-			empty := asking(store{Client: &client.Client{URL: standIn(b, "empty"), Token: small.Token}, id: onSQLite.id, model: onSQLite.model}, "check", w, 1)
-			sqlite, postgres, peer = measure("check", empty)
-			checks.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(peer), perSecond(empty.rate()), ratio(postgres, peer), ratio(sqlite, empty.rate()), ratio(postgres, empty.rate()))
-			sqlite, postgres, peer = measure("list-objects")
-			lists.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(peer), ratio(postgres, peer))
+			overHTTP := func(call string) func(store) *contender {
+				return func(s store) *contender { return asking(s, call, w, 1) }
+			}
+			overGRPC := func(m method) func(store) *contender { return func(s store) *contender { return calling(b, s, m, w) } }
+			empty := store{Client: &client.Client{URL: standIn(b, "empty"), Token: small.Token}, id: onSQLite.id, model: onSQLite.model, grpc: standIn(b, "empty grpc")}
+			measure("HTTP-Check", checks, overHTTP("check"), overHTTP("check")(empty))
+			measure("HTTP-ListObjects", lists, overHTTP("list-objects"))
+			measure("gRPC-Check", checkCalls, overGRPC(checkMethod), overGRPC(checkMethod)(empty))
+			measure("gRPC-BatchCheck", batchCalls, overGRPC(batchMethod))
+			measure("gRPC-ListObjects", listCalls, overGRPC(listMethod))
 		})
 	}
 }
 
 // startOpenFGAs runs one in each setting, all on one database.
-func startOpenFGAs(b *testing.B, database string) (servers []*client.Client) {
+func startOpenFGAs(b *testing.B, database string) (servers []store) {
 	datastore := []string{"--datastore-engine=postgres", "--datastore-uri=" + database}
 	if out, err := exec.Command(compat.Tool(b, "openfga"), append([]string{"migrate"}, datastore...)...).CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
 	for _, settings := range openFGASettings {
-		servers = append(servers, &client.Client{URL: compat.StartOpenFGA(b, slices.Concat(datastore, complete, settings)...), HTTP: http.DefaultClient})
+		url, grpc := compat.StartOpenFGAWithGRPC(b, slices.Concat(datastore, complete, settings)...)
+		servers = append(servers, store{Client: &client.Client{URL: url, HTTP: http.DefaultClient}, grpc: grpc})
 	}
 	return servers
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/toolgate/toolgate/internal/wire"
 )
 
-// roleVariable makes this test binary a stand-in: empty, upstream, stdio, stdio records, or the URL to be a bare proxy for.
+// roleVariable makes this test binary a stand-in: empty, empty grpc, upstream, stdio, stdio records, or the URL to be a bare proxy for.
 const roleVariable = "SPEED_ROLE"
 
 func TestMain(m *testing.M) {
@@ -37,6 +37,8 @@ func TestMain(m *testing.M) {
 	case "stdio records":
 		serveStdio("records")
 		return
+	case "empty grpc":
+		log.Fatal(serveEmptyGRPC())
 	case "empty":
 		handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	case "upstream":
@@ -52,7 +54,7 @@ func TestMain(m *testing.M) {
 	log.Fatal(http.Serve(listener, handler))
 }
 
-// standIn returns the URL of a process in a role.
+// standIn returns the URL of a process in a role, or for gRPC its address.
 func standIn(b *testing.B, role string) string {
 	process := exec.CommandContext(b.Context(), os.Args[0])
 	process.Env = append(os.Environ(), roleVariable+"="+role)

@@ -64,6 +64,12 @@ func (g *toolgate) start() time.Duration {
 	return 0
 }
 
+// grpc returns the address of the gRPC port.
+func (g *toolgate) grpc() string {
+	address, _ := datadir.Dir(filepath.Join(g.dir, ".toolgate")).Running()
+	return address.GRPC
+}
+
 func (g *toolgate) stop() {
 	check(g.b, g.process.Process.Signal(syscall.SIGTERM))
 	check(g.b, g.process.Wait())
@@ -112,6 +118,8 @@ func timed(runs int, run func(i int) time.Duration) time.Duration {
 type store struct {
 	*client.Client
 	id, model string
+	// grpc is the address of the server's gRPC port.
+	grpc string
 }
 
 func (s store) url(call string) string { return s.URL + "/stores/" + s.id + "/" + call }
@@ -135,7 +143,7 @@ func newStore(b *testing.B, server *client.Client, w workload.Workload) store {
 	document, err := w.Model.JSON()
 	check(b, err)
 	check(b, server.Call(b.Context(), http.MethodPost, "/stores/"+made.ID+"/authorization-models", jsontext.Value(document), &made))
-	return store{server, made.ID, made.Model}
+	return store{Client: server, id: made.ID, model: made.Model}
 }
 
 // A tupleFile is a workload's tuples, in JSON Lines.

@@ -54,6 +54,7 @@ type network struct {
 	// gate is where the gate's port listens, which is open to a run as if it were listed.
 	gate        tuples.Host
 	adminListen string
+	grpcListen  string
 	services    func() ([]ownService, error)
 	// interfaces and resolve ask the system. Only tests replace them.
 	interfaces func() ([]net.Addr, error)
@@ -69,7 +70,7 @@ type ownService struct {
 }
 
 func newNetwork(c *config.Config, server *config.Server) (network, error) {
-	n := network{adminListen: c.AdminListen, interfaces: net.InterfaceAddrs, resolve: egress.ResolveHere}
+	n := network{adminListen: c.AdminListen, grpcListen: c.GRPCListen, interfaces: net.InterfaceAddrs, resolve: egress.ResolveHere}
 	n.services = sync.OnceValues(func() ([]ownService, error) { return ownServices(c) })
 	if !server.Sandboxed() {
 		return n, nil
@@ -178,7 +179,7 @@ func (n *network) unlisted(r route) (needs [][]tuples.Host) {
 	return slices.DeleteFunc(needs, listed)
 }
 
-// checkOwnServices refuses a route to the admin port, or to the gate's database, its OpenFGA or an upstream.
+// checkOwnServices refuses a route to the admin port or the gRPC port, or to the gate's database, its OpenFGA or an upstream.
 func (s *Server) checkOwnServices(ctx context.Context, r route) error {
 	services, err := s.network.services()
 	if err != nil {
@@ -188,8 +189,11 @@ func (s *Server) checkOwnServices(ctx context.Context, r route) error {
 	if s.AdminAddress != nil {
 		admin = cmp.Or(s.AdminAddress(), admin)
 	}
-	adminPort := ownService{Host: tuples.Host{Name: "127.0.0.1", Port: destinationOf(admin).Port}, what: "the gate's admin port"}
-	for _, service := range append([]ownService{adminPort}, services...) {
+	ports := []ownService{ownPort(admin, "the gate's admin port")}
+	if grpc := cmp.Or(s.GRPCAddress, s.network.grpcListen); grpc != "" {
+		ports = append(ports, ownPort(grpc, "the gate's gRPC port"))
+	}
+	for _, service := range append(ports, services...) {
 		if leads, err := s.network.leadsTo(ctx, r, service); err != nil {
 			return fmt.Errorf("it cannot be told apart from %s: %w", service.what, err)
 		} else if leads {
@@ -197,6 +201,10 @@ func (s *Server) checkOwnServices(ctx context.Context, r route) error {
 		}
 	}
 	return nil
+}
+
+func ownPort(address, what string) ownService {
+	return ownService{Host: tuples.Host{Name: "127.0.0.1", Port: destinationOf(address).Port}, what: what}
 }
 
 // leadsTo reports whether a route reaches a service. One on this machine may listen at any of the machine's addresses.

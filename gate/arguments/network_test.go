@@ -79,6 +79,9 @@ func TestWhatAMappingAdmits(t *testing.T) {
 		{"me.example", "me.example", 8080, "198.51.100.2", "admin port"},
 		{"localhost", "localhost", 0, "", "admin port"},
 		{"10.0.0.1", "10.0.0.1", 8080, "", ""},
+		{"localhost", "localhost", 8082, "", "gRPC port"},
+		{"me.example", "me.example", 8082, "198.51.100.2", "gRPC port"},
+		{"10.0.0.1", "10.0.0.1", 8082, "", ""},
 		{"pg.corp", "pg.corp", 5432, "", "database"},
 		{"10.0.0.5", "10.0.0.5", 5432, "", "database"},
 		{"10.0.0.5", "10.0.0.5", 5434, "", ""},
@@ -98,7 +101,7 @@ func TestWhatAMappingAdmits(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s.AdminAddress = func() string { return "http://[::]:8080" }
+		s.AdminAddress, s.GRPCAddress = func() string { return "http://[::]:8080" }, "127.0.0.1:8082"
 		s.network.resolve = resolve
 		s.network.interfaces = func() ([]net.Addr, error) { return []net.Addr{&net.IPNet{IP: net.ParseIP("198.51.100.2")}}, nil }
 		err = s.MappingAdmits(Destination{Host: row.host, Port: row.port, Addresses: addressesIn(row.addresses)})

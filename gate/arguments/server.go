@@ -20,6 +20,8 @@ import (
 type Server struct {
 	// AdminAddress, if set, returns where the admin port really listens, as HOST:PORT or a URL. Otherwise the config's address counts.
 	AdminAddress func() string
+	// GRPCAddress, if set, is the same for the gRPC port.
+	GRPCAddress string
 
 	name    string
 	network network

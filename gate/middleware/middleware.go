@@ -245,7 +245,7 @@ const addressHeader = "Toolgate-Remote-Address"
 func (g *Guard) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r = r.Clone(r.Context())
-		address := g.service.Identity().ClientAddress(r)
+		address := g.service.Identity().ClientAddress(r.RemoteAddr, r.Header)
 		r.Header.Set(addressHeader, g.sign(address)+" "+address)
 		next.ServeHTTP(w, r)
 	})

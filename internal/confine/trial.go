@@ -69,7 +69,7 @@ func Trial(ctx context.Context, c *config.Config, server *config.Server) (catalo
 		return catalog.Declaration{}, Refused{}, err
 	}
 	if address, running := datadir.Dir(c.DataDir).Running(); running {
-		paths.AdminAddress = func() string { return address.Admin }
+		paths.AdminAddress, paths.GRPCAddress = func() string { return address.Admin }, address.GRPC
 	}
 	t := &trial{config: *c, paths: paths}
 	// What is made in a data directory that is missing or another user's might be closed to the gate.

@@ -32,6 +32,8 @@ type Address struct {
 	PID   int    `json:"pid"`
 	Gate  string `json:"gate"`
 	Admin string `json:"admin"`
+	// GRPC is the HOST:PORT of the gRPC port, if that is on.
+	GRPC string `json:"grpc,omitzero"`
 	// Run names the socket for `toolgate run`, on a system that has one.
 	Run   string `json:"run,omitzero"`
 	Build Build  `json:"build"`

@@ -25,23 +25,25 @@ func newProxies(ranges []netip.Prefix, log *slog.Logger) *proxies {
 }
 
 // ClientAddress returns where a request comes from: its peer or, if that is a trusted proxy, the address that it forwards.
-func (a *Authenticator) ClientAddress(r *http.Request) string { return a.proxies.clientAddress(r) }
+func (a *Authenticator) ClientAddress(remote string, header http.Header) string {
+	return a.proxies.clientAddress(remote, header)
+}
 
 // clientAddress reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is
 // left of the first hop that is not trusted may be made up. A hop that is no address ends the search at the proxy that wrote it.
-func (p *proxies) clientAddress(r *http.Request) string {
-	lines := r.Header["X-Forwarded-For"]
-	if lines == nil && r.Header["Forwarded"] == nil && r.Header["X-Real-Ip"] == nil {
-		return r.RemoteAddr
+func (p *proxies) clientAddress(remote string, header http.Header) string {
+	lines := header["X-Forwarded-For"]
+	if lines == nil && header["Forwarded"] == nil && header["X-Real-Ip"] == nil {
+		return remote
 	}
-	if peer, _ := parseAddress(r.RemoteAddr); !p.trusts(peer) {
+	if peer, _ := parseAddress(remote); !p.trusts(peer) {
 		p.warning.Do(func() {
 			p.log.Warn("a peer that is not in trusted_proxies sent a forwarded address, which is ignored: if it is your proxy, list it there, "+
 				"or all its clients share one address in the audit log and one allowance of failed logins", "peer", peer)
 		})
-		return r.RemoteAddr
+		return remote
 	}
-	client := r.RemoteAddr
+	client := remote
 	for _, hop := range slices.Backward(strings.Split(strings.Join(lines, ","), ",")) {
 		address, ok := parseAddress(strings.TrimSpace(hop))
 		if !ok {

@@ -40,7 +40,7 @@ func TestTheClientIsTheRightmostHopThatIsNotTrusted(t *testing.T) {
 		{"[fe80::1%eth0]:1", "192.0.2.9", "192.0.2.9"},
 	} {
 		r := &http.Request{RemoteAddr: c.peer, Header: http.Header{"X-Forwarded-For": strings.Split(c.lines, "\n")}}
-		if got := a.ClientAddress(r); got != c.want {
+		if got := a.ClientAddress(r.RemoteAddr, r.Header); got != c.want {
 			t.Errorf("%q from %s: got %s, want %s", c.lines, c.peer, got, c.want)
 		}
 	}

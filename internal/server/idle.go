@@ -23,9 +23,11 @@ func (u *adminUse) record(r *http.Request) {
 	case path == "/admin/console" || strings.HasPrefix(path, console.Path):
 		u.console.Store(time.Now().UnixNano())
 	case path != "/metrics":
-		u.api.Store(time.Now().UnixNano())
+		u.recordAPI()
 	}
 }
+
+func (u *adminUse) recordAPI() { u.api.Store(time.Now().UnixNano()) }
 
 func (u *adminUse) idleFor() time.Duration {
 	return min(time.Since(time.Unix(0, u.api.Load())), time.Since(time.Unix(0, u.console.Load()))-consoleTime)

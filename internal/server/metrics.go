@@ -54,8 +54,13 @@ func (m *metrics) observe(r *audit.Record) {
 // observeAPI counts a request to the OpenFGA API. The pattern is a route's, so it names no store.
 func (m *metrics) observeAPI(pattern string, status int, took time.Duration) {
 	if strings.Contains(pattern, " /stores") {
-		m.api.WithLabelValues(pattern, strconv.Itoa(status/100)+"xx").Observe(took.Seconds())
+		m.observeCall(pattern, status, took)
 	}
+}
+
+// observeCall counts an answer of an HTTP route or a gRPC method.
+func (m *metrics) observeCall(endpoint string, status int, took time.Duration) {
+	m.api.WithLabelValues(endpoint, strconv.Itoa(status/100)+"xx").Observe(took.Seconds())
 }
 
 // gauges are read at each scrape, so a server that a reload removes leaves no series behind.

@@ -17,7 +17,7 @@ import (
 	"github.com/toolgate/toolgate/internal/client"
 )
 
-// The limits of both ports.
+// The limits of every port.
 const (
 	maxHeaderBytes    = 64 << 10
 	readHeaderTimeout = 10 * time.Second
@@ -26,21 +26,24 @@ const (
 	clientTimeout = 30 * time.Second
 )
 
-// A port is one of the two addresses that the server listens on.
+// A port is one of the addresses that the server listens on.
 type port struct {
 	url         string
 	listener    net.Listener
-	server      *http.Server
+	server      portServer
 	files       *config.TLS
 	certificate atomic.Pointer[tls.Certificate]
 	closing     atomic.Bool
 }
 
+// A portServer serves HTTP or gRPC.
+type portServer interface {
+	Shutdown(context.Context) error
+	Close() error
+}
+
 func (s *Server) listen(key, address string, files *config.TLS) (*port, error) {
-	p := &port{files: files, server: &http.Server{
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, ReadTimeout: s.ClientTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-	}}
+	p := &port{files: files}
 	err := p.loadCertificate()
 	if err != nil {
 		return nil, err
@@ -71,18 +74,30 @@ func (p *port) loadCertificate() error {
 	return nil
 }
 
+func (p *port) tlsConfig() *tls.Config {
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil }}
+}
+
 func (s *Server) serve(p *port, handler http.Handler) {
-	p.server.Handler = p.lastOnConnection(handler)
+	server := &http.Server{
+		Handler:        p.lastOnConnection(handler),
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, ReadTimeout: s.ClientTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	p.server = server
 	go func() {
-		var err error
 		if p.files == nil {
-			err = p.server.Serve(p.listener)
+			s.served(p, server.Serve(p.listener))
 		} else {
-			p.server.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil }}
-			err = p.server.ServeTLS(p.listener, "", "")
-		}
-		if !errors.Is(err, http.ErrServerClosed) && !p.closing.Load() {
-			s.failed <- err
+			server.TLSConfig = p.tlsConfig()
+			s.served(p, server.ServeTLS(p.listener, "", ""))
 		}
 	}()
+}
+
+// served stops the process if a port has stopped serving before it was told to.
+func (s *Server) served(p *port, err error) {
+	if !p.closing.Load() {
+		s.failed <- err
+	}
 }

@@ -80,11 +80,15 @@ func (s *Server) reloadOnSave() {
 func (s *Server) afterSavedConfig(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/admin/") || strings.HasSuffix(r.URL.Path, "/write") {
-			for deadline := time.Now().Add(configWait); s.configDigest() != *s.reloader.tried.Load() && time.Now().Before(deadline); {
-				time.Sleep(configPoll / 10)
-			}
+			s.awaitSavedConfig()
 		}
 		next.ServeHTTP(w, r)
+	}
+}
+
+func (s *Server) awaitSavedConfig() {
+	for deadline := time.Now().Add(configWait); s.configDigest() != *s.reloader.tried.Load() && time.Now().Before(deadline); {
+		time.Sleep(configPoll / 10)
 	}
 }
 
@@ -128,6 +132,7 @@ func (s *Server) reload() (needRestart []string, _ error) {
 	}
 	keep(&needRestart, "listen", &next.Listen, s.Config.Listen)
 	keep(&needRestart, "admin_listen", &next.AdminListen, s.Config.AdminListen)
+	keep(&needRestart, "grpc_listen", &next.GRPCListen, s.Config.GRPCListen)
 	keep(&needRestart, "tls", &next.TLS, s.Config.TLS)
 	keep(&needRestart, "admin_tls", &next.AdminTLS, s.Config.AdminTLS)
 	keep(&needRestart, "data_dir", &next.DataDir, s.Config.DataDir)

@@ -65,15 +65,17 @@ type Options struct {
 // A Server is a running toolgate.
 type Server struct {
 	Options
-	// Gate and Admin are the URLs of the two ports.
+	// Gate and Admin are the URLs of the two HTTP ports.
 	Gate, Admin string
-	Local       *local.Backend
-	Directory   authz.Directory
-	Store       authz.Store
-	Audit       *audit.Log
-	Service     *service.Service
-	Proxy       *mcp.Handler
-	API         *rest.Mux
+	// GRPC is the HOST:PORT of the gRPC port, or empty if that is off.
+	GRPC      string
+	Local     *local.Backend
+	Directory authz.Directory
+	Store     authz.Store
+	Audit     *audit.Log
+	Service   *service.Service
+	Proxy     *mcp.Handler
+	API       *rest.Mux
 	// Tracer is nil while tracing is off.
 	Tracer *tracing.Tracer
 
@@ -89,7 +91,7 @@ type Server struct {
 // Start loads the graph and begins to serve. It does not wait for the upstreams: see [service.Service.Ready].
 func Start(ctx context.Context, o Options) (*Server, error) {
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, clientTimeout)
-	s := &Server{Options: o, failed: make(chan error, 2)}
+	s := &Server{Options: o, failed: make(chan error, 3)}
 	s.Config = o.Config.MergeIncluded(nil, gate.CheckServer)
 	s.reloader.inForce.Store(s.Config)
 	s.reloader.tried.Store(new(s.configDigest()))
@@ -122,6 +124,13 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	s.Gate, s.Admin = agents.url, admins.url
+	var calls *port
+	if c.GRPCListen != "" {
+		if calls, err = s.listen("grpc_listen", c.GRPCListen, c.AdminTLS); err != nil {
+			return err
+		}
+		_, s.GRPC, _ = strings.Cut(calls.url, "//")
+	}
 	for file, secret := range map[string]*string{datadir.AdminTokenFile: &s.AdminToken, datadir.SecretKeyFile: &s.SecretKey} {
 		if *secret = strings.TrimSpace(*secret); *secret == "" {
 			if *secret, err = dir.Secret(file); err != nil {
@@ -144,7 +153,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.watchRouting(metrics.registry)
 	s.reloadOnSave()
 
-	address := datadir.Address{PID: os.Getpid(), Gate: s.Gate, Admin: s.Admin, Build: build, Background: s.Background}
+	address := datadir.Address{PID: os.Getpid(), Gate: s.Gate, Admin: s.Admin, GRPC: s.GRPC, Build: build, Background: s.Background}
 	if !s.AdminOnly {
 		s.serve(agents, s.withClientAddress(s.Tracer.Handler(s.agentsHandler())))
 		if s.runs, err = run.Listen(s.Service); err == nil {
@@ -155,6 +164,9 @@ func (s *Server) start(ctx context.Context) error {
 		}
 	}
 	s.serve(admins, s.withClientAddress(s.adminHandler(metrics)))
+	if calls != nil {
+		s.serveGRPC(calls, metrics)
+	}
 	if err := dir.Announce(address); err != nil {
 		return err
 	}
@@ -175,7 +187,8 @@ func (s *Server) startTracing(ctx context.Context) {
 func (s *Server) openService(metrics *metrics, admins *port) (err error) {
 	s.Service, err = service.New(s.Config, service.Options{
 		Local: s.Local, Directory: s.Directory, Store: s.Store, Audit: s.Audit, Log: s.Log, Version: s.Version, AdminToken: s.AdminToken, SecretKey: s.SecretKey,
-		GateURL: s.Gate, AdminAddress: admins.listener.Addr().String(), Observe: metrics.observe, ConfigFault: s.ConfigFault, Desktop: s.Desktop,
+		GateURL: s.Gate, AdminAddress: admins.listener.Addr().String(), GRPCAddress: s.GRPC,
+		Observe: metrics.observe, ConfigFault: s.ConfigFault, Desktop: s.Desktop,
 	})
 	if err != nil {
 		return err
@@ -233,6 +246,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		draining.Go(func() { _ = s.runs.Close() })
 	}
 	for _, p := range s.ports {
+		p.closing.Store(true)
 		draining.Go(func() { _ = p.server.Shutdown(ctx) }) // what outlasts ctx is ended below
 	}
 	draining.Wait()

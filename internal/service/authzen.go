@@ -103,7 +103,7 @@ func (e *Evaluation) validate() error {
 
 func required[T any](member string, part *T) error {
 	if part == nil {
-		return invalid("%s is missing: add it to the request", member)
+		return ArgumentError{invalid("%s is missing: add it to the request", member)}
 	}
 	return nil
 }

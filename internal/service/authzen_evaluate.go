@@ -101,7 +101,7 @@ func (in *EvaluationsRequest) items() ([]Evaluation, error) {
 			err = item.missing()
 		}
 		if err != nil {
-			return nil, refuse(public(err).Code, "evaluations[%d]: %v", i, err)
+			return nil, ArgumentError{refuse(public(err).Code, "evaluations[%d]: %v", i, err)}
 		}
 		items[i] = item
 	}

@@ -85,7 +85,10 @@ func (r *Request) searchActions(ctx context.Context, in *SearchRequest) (out []A
 		return nil, err
 	}
 	typ := graph.Model().Type(in.Resource.Type)
-	if typ == nil || len(typ.Relations) == 0 {
+	if typ == nil {
+		return nil, ArgumentError{invalid("the model has no type %q: check resource.type", in.Resource.Type)}
+	}
+	if len(typ.Relations) == 0 {
 		return nil, invalid("the model defines no relation on the type %q: check resource.type", in.Resource.Type)
 	}
 	facts := (&Evaluation{Subject: in.Subject, Resource: in.Resource, Context: in.Context}).facts()

@@ -53,6 +53,11 @@ func refuse(code, format string, args ...any) error {
 
 func invalid(format string, args ...any) error { return refuse("validation_error", format, args...) }
 
+// An ArgumentError is an invalid request to which OpenFGA gives gRPC's own InvalidArgument, though no rule in its protos refuses it.
+type ArgumentError struct{ error }
+
+func (e ArgumentError) Unwrap() error { return e.error }
+
 // failures are the errors that a client may hear of. With a Message, that stands in for the error's own words.
 var failures = []struct {
 	cause error

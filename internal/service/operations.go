@@ -47,6 +47,8 @@ var (
 	GetInfo = operation(AnyRole, (*Request).getInfo).orOwners().spanning(reachedStores)
 	// ReadMetrics only authorizes, since the metrics are the process's.
 	ReadMetrics = duringOutage(Auditors, (*Request).nothing).onLastKnownState().spanning(everyStore)
+	// DescribeAPI only authorizes, since gRPC's reflection tells nothing of any store.
+	DescribeAPI = operation(AnyRole, (*Request).nothing).orOwners().spanning(reachedStores)
 	// Undefined answers a request for an operation that does not exist.
 	Undefined = operation(AnyRole, (*Request).undefined).spanning(reachedStores)
 	Backup    = operation(Admins, (*Request).backup).spanning(everyStore).notInConsole()
@@ -151,12 +153,29 @@ func (op Operation[In, Out]) authorize(ctx context.Context, r *Request) error {
 // Begin authenticates and authorizes a caller, so that a door need not read a large input from one who will be refused.
 // The name is the door's name for the operation, for the record of a refusal.
 func (op Operation[In, Out]) Begin(ctx context.Context, s *Service, name string, c identity.Credentials, target Target) (*Request, error) {
-	c.AdminPort, c.Revoking, c.Scraping = true, op.revokes, op.scrapes
-	r := &Request{Target: target, service: s, name: name, credentials: c, trace: tracing.FromContext(ctx)}
-	if err := r.Authenticate(ctx); err != nil {
+	r, err := op.authenticate(ctx, s, name, c)
+	if err != nil {
 		return nil, err
 	}
+	r.Target = target
 	return r, op.authorize(ctx, r)
+}
+
+// BeginWithoutTarget is [Operation.Begin] for a door that finds the target in the input. It refuses a caller who may use the operation on no store.
+// The door then sets the request's Target, on which [Operation.Run] authorizes.
+func (op Operation[In, Out]) BeginWithoutTarget(ctx context.Context, s *Service, name string, c identity.Credentials) (*Request, error) {
+	r, err := op.authenticate(ctx, s, name, c)
+	if err != nil {
+		return nil, err
+	}
+	r.Target.Store = r.Caller.Store
+	return r, op.authorize(ctx, r)
+}
+
+func (op Operation[In, Out]) authenticate(ctx context.Context, s *Service, name string, c identity.Credentials) (*Request, error) {
+	c.AdminPort, c.Revoking, c.Scraping = true, op.revokes, op.scrapes
+	r := &Request{service: s, name: name, credentials: c, trace: tracing.FromContext(ctx)}
+	return r, r.Authenticate(ctx)
 }
 
 // Run authorizes the caller as the request now knows them, and acts. The store records each change, with its author.

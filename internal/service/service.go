@@ -54,8 +54,8 @@ type Options struct {
 	SecretKey string
 	// GateURL is where the gate's port listens. The config's public_url takes its place.
 	GateURL string
-	// AdminAddress is where the admin port listens, which no sandbox may reach.
-	AdminAddress string
+	// AdminAddress and GRPCAddress are where those ports listen, which no sandbox may reach.
+	AdminAddress, GRPCAddress string
 	// Desktop, if set, says that a request waits.
 	Desktop *desktop.Notifier
 	// Observe, if set, is told of each decision and outcome, for metrics. It must not keep the record.
@@ -223,7 +223,7 @@ func (s *Service) Reload(c *config.Config) (err error) {
 	next := &Setup{Config: c, Upstreams: s.supervisor.Prepare(c)}
 	next.Gate, err = gate.New(c, gate.Parts{
 		Requests: s.requests, Catalog: s.Catalog, Rates: &s.rates, Audit: s.Audit, Log: s.Log, Desktop: s.Desktop, Observe: s.Observe,
-		AdminAddress: func() string { return s.AdminAddress }, GateURL: s.GateURL, FollowsClient: next.Upstreams.FollowsClient,
+		AdminAddress: func() string { return s.AdminAddress }, GRPCAddress: s.GRPCAddress, GateURL: s.GateURL, FollowsClient: next.Upstreams.FollowsClient,
 	})
 	if err != nil {
 		return err

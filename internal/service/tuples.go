@@ -14,15 +14,21 @@ import (
 
 // A WriteRequest is one atomic change to a store's tuples.
 type WriteRequest struct {
-	ModelID string `json:"authorization_model_id"`
-	Writes  *struct {
-		Tuples      []tuples.Tuple `json:"tuple_keys"`
-		OnDuplicate string         `json:"on_duplicate"`
-	} `json:"writes"`
-	Deletes *struct {
-		Keys      []tuples.Key `json:"tuple_keys"`
-		OnMissing string       `json:"on_missing"`
-	} `json:"deletes"`
+	ModelID string   `json:"authorization_model_id"`
+	Writes  *Writes  `json:"writes"`
+	Deletes *Deletes `json:"deletes"`
+}
+
+// Writes are the tuples that a [WriteRequest] adds.
+type Writes struct {
+	Tuples      []tuples.Tuple `json:"tuple_keys"`
+	OnDuplicate string         `json:"on_duplicate"`
+}
+
+// Deletes are the tuples that a [WriteRequest] removes.
+type Deletes struct {
+	Keys      []tuples.Key `json:"tuple_keys"`
+	OnMissing string       `json:"on_missing"`
 }
 
 func (r *Request) writeTuples(ctx context.Context, in *WriteRequest) (out None, _ error) {

@@ -16,7 +16,7 @@ host: ""
 # Anything at these addresses can say whom it forwards for, so keep them narrow.
 trustedProxies: []
 
-# toolgate.yaml, but for the keys that the chart sets: listen, admin_listen, data_dir, database, public_url and trusted_proxies.
+# toolgate.yaml, but for the keys that the chart sets: listen, admin_listen, grpc_listen, data_dir, database, public_url and trusted_proxies.
 # TLS ends at the proxy, so tls and admin_tls are refused. The config goes into a ConfigMap, so write each secret as ${NAME}.
 config:
   audit:
@@ -24,6 +24,10 @@ config:
     anchor_stdout: true
 
 replicas: 3
+
+# Serves the OpenFGA API over gRPC too, on port 8081 of the admin port's Service.
+grpc:
+  enabled: false
 
 # The Ingress leads to the agents' port alone. The admin port has a Service, and no way in from outside the cluster.
 ingress:

@@ -1,4 +1,4 @@
-// Package openfga is the door for OpenFGA's HTTP API. This file lists its endpoints, and the others give answers OpenFGA's shapes.
+// Package openfga is the door for OpenFGA's API. This file lists its HTTP endpoints, and grpc.go its gRPC methods. The others give answers OpenFGA's shapes.
 // As in OpenFGA, a member or a parameter that is not known is ignored.
 package openfga
 

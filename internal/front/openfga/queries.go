@@ -130,12 +130,15 @@ func sendUsers(x *rest.Exchange, users []string) error {
 }
 
 func sendTree(x *rest.Exchange, e service.Expansion) error {
-	out := &openfgav1.ExpandResponse{Tree: &openfgav1.UsersetTree{Root: describeTree(e.Userset, e.Tree)}}
-	document, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(out)
+	document, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(describeExpansion(e))
 	if err != nil {
 		return err
 	}
 	return rest.Reply(x, jsontext.Value(document))
+}
+
+func describeExpansion(e service.Expansion) *openfgav1.ExpandResponse {
+	return &openfgav1.ExpandResponse{Tree: &openfgav1.UsersetTree{Root: describeTree(e.Userset, e.Tree)}}
 }
 
 func describeTree(name string, tree engine.Tree) *openfgav1.UsersetTree_Node {

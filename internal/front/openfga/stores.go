@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	openfgav1 "github.com/openfga/api/proto/openfga/v1"
 
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/front/rest"
@@ -119,12 +120,19 @@ func sendTuples(x *rest.Exchange, page service.Page[authz.Written]) error {
 	return rest.Reply(x, out)
 }
 
+func operationOf(w authz.Written) openfgav1.TupleOperation {
+	if w.Deleted {
+		return openfgav1.TupleOperation_TUPLE_OPERATION_DELETE
+	}
+	return openfgav1.TupleOperation_TUPLE_OPERATION_WRITE
+}
+
 func sendChanges(x *rest.Exchange, page service.Page[authz.Written]) error {
 	out := changesPage{Changes: make([]tupleChange, len(page.Items)), Token: page.Token}
 	for i, written := range page.Items {
-		out.Changes[i] = tupleChange{Tuple: describeTuple(written.Tuple), Operation: "TUPLE_OPERATION_WRITE", At: written.At.UTC()}
+		out.Changes[i] = tupleChange{Tuple: describeTuple(written.Tuple), Operation: operationOf(written).String(), At: written.At.UTC()}
 		if written.Deleted {
-			out.Changes[i].Operation, out.Changes[i].Tuple.Condition = "TUPLE_OPERATION_DELETE", nil
+			out.Changes[i].Tuple.Condition = nil
 		}
 	}
 	return rest.Reply(x, out)

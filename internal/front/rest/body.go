@@ -11,9 +11,9 @@ import (
 	"github.com/toolgate/toolgate/internal/service"
 )
 
-// pieceSize is how much of a body is read from someone who is not yet known, and how much of any body or
+// PieceSize is how much of a body is read from someone who is not yet known, and how much of any body or
 // long answer must pass within the client timeout. So a slow link works, and a trickle does not.
-const pieceSize = 64 << 10
+const PieceSize = 64 << 10
 
 // A Body is a request's. A small one has arrived before its sender is authenticated.
 // A large one is read afterwards, so it ends in a refusal, and not in EOF, if the sender's credential has ended meanwhile.
@@ -26,16 +26,16 @@ type Body struct {
 	due int
 }
 
-// readStart reads a body of up to [pieceSize], or that much of one whose length is unknown, within the port's read timeout.
+// readStart reads a body of up to [PieceSize], or that much of one whose length is unknown, within the port's read timeout.
 func (b *Body) readStart() error {
 	r := b.exchange.Request
-	if r.ContentLength > pieceSize {
+	if r.ContentLength > PieceSize {
 		return nil
 	}
-	if _, err := b.start.ReadFrom(io.LimitReader(r.Body, pieceSize+1)); err != nil {
+	if _, err := b.start.ReadFrom(io.LimitReader(r.Body, PieceSize+1)); err != nil {
 		return b.brokeOff(err)
 	}
-	if b.start.Len() <= pieceSize {
+	if b.start.Len() <= PieceSize {
 		b.err = io.EOF
 	}
 	return nil
@@ -51,7 +51,7 @@ func (b *Body) Read(p []byte) (int, error) {
 	if b.due <= 0 {
 		// net/http lifts the deadline at the body's end. Only a test's recorder takes no deadline.
 		_ = http.NewResponseController(b.exchange.W).SetReadDeadline(time.Now().Add(b.exchange.mux.clientTimeout))
-		b.due = pieceSize
+		b.due = PieceSize
 	}
 	n, err := b.exchange.Request.Body.Read(p)
 	b.due -= n

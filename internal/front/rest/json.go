@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// maxBody is the size of the largest request, but for a restore and those that maxLargeBody bounds.
-	maxBody = 16 << 20
+	// MaxBody is the size of the largest request, but for a restore and those that maxLargeBody bounds.
+	MaxBody = 16 << 20
 	// maxLargeBody is for an apply and a plan, which hold all of a source's tuples.
 	maxLargeBody = 512 << 20
 	// maxPooled keeps one large request from holding on to its memory.
@@ -60,7 +60,7 @@ func Large[In any](advice string) func(*Exchange, *In) error {
 func (x *Exchange) readJSON(in any, options json.Options) error {
 	body := newBuffer()
 	defer release(body)
-	_, err := body.ReadFrom(http.MaxBytesReader(x.W, x.Body, maxBody))
+	_, err := body.ReadFrom(http.MaxBytesReader(x.W, x.Body, MaxBody))
 	if err == nil && body.Len() > 0 {
 		err = json.Unmarshal(body.Bytes(), in, options)
 	}

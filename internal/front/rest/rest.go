@@ -152,6 +152,14 @@ var statuses = map[service.Kind]int{
 // Status returns the HTTP status of a kind of failure.
 func Status(kind service.Kind) int { return statuses[kind] }
 
+// OrMissingToken returns a failure, or OpenFGA's own for a request that is refused and had no bearer token.
+func OrMissingToken(failure service.Error, request http.Header) service.Error {
+	if failure.Kind == service.Unauthenticated && request.Get("Authorization") == "" {
+		failure.Code, failure.Message = "bearer_token_missing", "missing bearer token"
+	}
+	return failure
+}
+
 // Report returns what a client may know of err.
 func (x *Exchange) Report(err error) service.Error { return x.mux.service.Report(err) }
 
@@ -165,7 +173,7 @@ func (x *Exchange) fail(err error) {
 	if errors.Is(err, errClientGone) {
 		panic(http.ErrAbortHandler)
 	}
-	failure := x.Report(err)
+	failure := OrMissingToken(x.Report(err), x.Header)
 	if x.status = statuses[failure.Kind]; x.streaming {
 		panic(http.ErrAbortHandler)
 	}
@@ -175,9 +183,7 @@ func (x *Exchange) fail(err error) {
 	case service.Throttled:
 		header.Set("Retry-After", "1")
 	case service.Unauthenticated:
-		if header.Set("WWW-Authenticate", "Bearer"); x.Header.Get("Authorization") == "" {
-			failure.Code, failure.Message = "bearer_token_missing", "missing bearer token"
-		}
+		header.Set("WWW-Authenticate", "Bearer")
 	}
 	var body any = failure
 	if x.ErrorBody != nil {

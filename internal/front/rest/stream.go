@@ -31,7 +31,7 @@ func (c confirmedWriter) Write(p []byte) (int, error) {
 	if err := c.x.request.Confirm(c.x.Context()); err != nil {
 		return 0, err
 	}
-	for piece := range slices.Chunk(p, pieceSize) {
+	for piece := range slices.Chunk(p, PieceSize) {
 		if err := c.x.SendPiece(piece); err != nil {
 			return 0, err
 		}

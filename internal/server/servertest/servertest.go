@@ -5,6 +5,7 @@ package servertest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -78,6 +79,7 @@ func (k *Kit) Launch() {
 	if k.Server != nil {
 		_, c.Listen, _ = strings.Cut(k.Gate, "//")
 		_, c.AdminListen, _ = strings.Cut(k.Admin, "//")
+		c.GRPCListen = cmp.Or(k.GRPC, c.GRPCListen)
 	}
 	if c.OpenFGA == nil {
 		c.OpenFGA = k.cluster

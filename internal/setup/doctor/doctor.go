@@ -167,9 +167,9 @@ func (e *exam) checkGate(ctx context.Context) {
 		return
 	}
 	e.add(OK, "gate", "not running; `toolgate serve` or a stdio client starts it", "")
-	for _, port := range [][2]string{{"listen", c.Listen}, {"admin_listen", c.AdminListen}} {
-		if listener, err := net.Listen("tcp", port[1]); err != nil {
-			e.add(Fail, "gate", err.Error(), "stop what listens there, or set "+port[0]+" to another port; 127.0.0.1:0 takes any free one")
+	for _, port := range c.Ports() {
+		if listener, err := net.Listen("tcp", *port.Address); err != nil {
+			e.add(Fail, "gate", err.Error(), "stop what listens there, or set "+port.Key+" to another port; 127.0.0.1:0 takes any free one")
 		} else {
 			listener.Close()
 		}

@@ -25,10 +25,13 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
   "trusted_proxies" (required "set trustedProxies to the addresses of the proxies in front of the gate" (.Values.trustedProxies | default nil))
 -}}
 {{- $config := .Values.config | default dict -}}
-{{- range concat (keys $own | sortAlpha) (list "tls" "admin_tls") -}}
+{{- range concat (keys $own | sortAlpha) (list "grpc_listen" "tls" "admin_tls") -}}
 {{- if hasKey $config . -}}
 {{- fail (printf "remove config.%s: the chart decides it, as values.yaml describes" .) -}}
 {{- end -}}
+{{- end -}}
+{{- if (.Values.grpc).enabled -}}
+{{- $_ := set $own "grpc_listen" "0.0.0.0:8081" -}}
 {{- end -}}
 {{- merge $own $config | toYaml -}}
 {{- end -}}

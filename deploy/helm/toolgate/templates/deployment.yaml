@@ -59,6 +59,9 @@ spec:
           ports:
             - {name: agents, containerPort: 8900}
             - {name: admin, containerPort: 8080}
+            {{- if (.Values.grpc).enabled }}
+            - {name: grpc, containerPort: 8081}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 5

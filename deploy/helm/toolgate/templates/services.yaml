@@ -19,3 +19,6 @@ spec:
   selector: {{- include "toolgate.selector" . | nindent 4 }}
   ports:
     - {name: admin, port: 8080, targetPort: admin}
+    {{- if (.Values.grpc).enabled }}
+    - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
+    {{- end }}
