@@ -19,7 +19,7 @@ func (a *app) storeCommand() *cobra.Command {
 		Example: `  toolgate store list
   export FGA_STORE_ID=$(toolgate store create billing --model billing.fga)`,
 	}
-	cmd.AddCommand(a.storeListCommand(), a.storeCreateCommand())
+	cmd.AddCommand(a.storeListCommand(), a.storeCreateCommand(), a.storeImportCommand())
 	return cmd
 }
 

@@ -30,7 +30,7 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
 		models     = `GET /stores/.*/authorization-models.*`
 		writes     = `GET /admin/info|POST /stores/.*/(write|read)|POST /admin/(plan|tuples/.*)|` + models
-		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|decisions|audit.*)|POST /admin/(restore|console)`
+		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|decisions|audit.*)|POST /admin/(restore|console)|\w+ /admin/imports/.*`
 		lasting    = `POST /admin/(keys|tasks|console|restore|servers/.*/login)|GET /admin/backup`
 		// The stores and servers in these paths are not the owner's. owners_test.go has those that are.
 		owned = `GET /admin/(info|tools|servers|decisions.*|activity|audit|audit/tail)|POST /admin/(why|plan|tuples/(apply|plan|read))`
@@ -52,7 +52,7 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		"admin":                    {withRole(identity.Admin), `.*`, people},
 		"a named admin":            {k.Mint(&identity.Key{Principal: "user:root", Role: identity.Admin}), `.*`, ``},
 		"an admin's console login": {k.Mint(&identity.Key{Principal: root.Principal, Role: root.Role, Console: true, Origin: "key:" + root.ID}), `.*`, lasting},
-		"auditor":                  {withRole(identity.Auditor), `GET .*|POST .*/(read|why|who|matrix|plan|unused)|` + queries + `|` + own, `GET /admin/backup|` + people},
+		"auditor":                  {withRole(identity.Auditor), `GET .*|POST .*/(read|why|who|matrix|plan|unused)|` + queries + `|` + own, `GET /admin/(backup|imports/.*)|` + people},
 		"checker":                  {withRole(identity.Checker), `GET /admin/info|` + queries + `|` + models, ``},
 		"writer":                   {withRole(identity.Writer), writes, ``},
 		"offboarder":               {withRole(identity.Offboarder), `GET /admin/info|POST /admin/offboard`, ``},

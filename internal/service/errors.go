@@ -86,6 +86,8 @@ var failures = []struct {
 	{authz.ErrConflict, Error{Kind: Conflict, Code: "Aborted"}},
 	{authz.ErrInvalid, Error{Kind: Invalid, Code: "validation_error"}},
 
+	{authz.ErrImporting, Error{Kind: Unavailable, Code: "unavailable"}},
+	{authz.ErrNoImport, Error{Kind: Conflict, Code: CodeNoImport}},
 	{authz.ErrNotEmpty, Error{Kind: Conflict, Code: "not_empty"}},
 	{authz.ErrBadBackup, Error{Kind: Invalid, Code: "validation_error"}},
 	{approval.ErrUnknown, Error{Kind: NotFound, Code: "approval_not_found"}},
@@ -146,7 +148,7 @@ func public(err error) Error {
 func (s *Service) Report(err error) Error {
 	failure := public(err)
 	failure.Message = strings.ToValidUTF8(failure.Message, "\uFFFD")
-	if slices.Contains([]Kind{Internal, NoSpace, Unavailable, Incomplete}, failure.Kind) {
+	if slices.Contains([]Kind{Internal, NoSpace, Unavailable, Incomplete}, failure.Kind) && !errors.Is(err, authz.ErrImporting) {
 		s.Log.Error("an admin request failed", "error", err)
 	}
 	return failure

@@ -54,6 +54,11 @@ var (
 	Backup    = operation(Admins, (*Request).backup).spanning(everyStore).notInConsole()
 	Restore   = operation(Admins, (*Request).restore).spanning(everyStore).notInConsole()
 
+	GetImport       = operation(Admins, (*Request).getImport).spanning(everyStore)
+	WriteImport     = operation(Admins, (*Request).writeImport).spanning(everyStore)
+	ListImported    = operation(Admins, (*Request).listImported).spanning(everyStore)
+	CompareImported = operation(Admins, (*Request).compareImported).spanning(everyStore)
+
 	ApplyTuples = operation(Writers, (*Request).applyTuples).orOwners()
 	PlanApply   = operation(TupleReaders, (*Request).planApply).orOwners()
 	ReadSources = operation(TupleReaders, (*Request).readSources).orOwners()

@@ -55,7 +55,7 @@ type Client struct {
 	store    string
 	toolgate bool
 	// pausedUntil has the time at which each endpoint that was rate limited takes requests again.
-	pausedUntil sync.Map
+	pausedUntil *sync.Map
 }
 
 // New returns a client. toolgate says that the server is one, and so reads by any filter and takes writes too large for [Timeout].
@@ -77,7 +77,14 @@ func New(a Address, httpClient *http.Client, toolgate bool) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{sdk: client.GetAPIExecutor(), store: a.StoreID, toolgate: toolgate}, nil
+	return &Client{sdk: client.GetAPIExecutor(), store: a.StoreID, toolgate: toolgate, pausedUntil: new(sync.Map)}, nil
+}
+
+// WithStore returns a client of another store on the same server. The two share their login and their rate limits.
+func (c *Client) WithStore(id string) *Client {
+	other := *c
+	other.store = id
+	return &other
 }
 
 // An Error is a failed request. It wraps one of package authz's errors.
@@ -103,7 +110,7 @@ func (c *Client) call(ctx context.Context, method, path string, query url.Values
 		defer cancel()
 	}
 	response, err := c.execute(limited, openfga.APIExecutorRequest{
-		OperationName: "toolgate", Method: method, Path: "/stores/" + url.PathEscape(c.store) + path, QueryParameters: query, Body: in,
+		OperationName: "toolgate", Method: method, Path: strings.TrimSuffix("/stores/"+url.PathEscape(c.store), "/") + path, QueryParameters: query, Body: in,
 	}, endpointOf(method, path))
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -130,6 +137,9 @@ func (c *Client) classify(response *openfga.APIExecutorResponse, err error) erro
 		Message string `json:"message"`
 	}
 	if response == nil || json.Unmarshal(response.Body, &body) != nil {
+		if response != nil && response.StatusCode >= http.StatusMultipleChoices { // from a proxy, which the SDK has no words for
+			err = fmt.Errorf("its URL answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		}
 		return fmt.Errorf("%w: OpenFGA: %w", authz.ErrUnavailable, err)
 	}
 	cause := authz.ErrUnavailable
@@ -148,13 +158,34 @@ func (c *Client) classify(response *openfga.APIExecutorResponse, err error) erro
 	return fmt.Errorf("%w: OpenFGA: %s", cause, body.Message)
 }
 
+type storeInfo struct {
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"created_at"`
+}
+
+// Stores returns all of the server's stores.
+func (c *Client) Stores(ctx context.Context) (stores []authz.StoreInfo, _ error) {
+	for page := (authz.Page{Size: MaxPage}); ; {
+		var out struct {
+			Stores []storeInfo `json:"stores"`
+			Cursor string      `json:"continuation_token"`
+		}
+		if _, err := c.WithStore("").call(ctx, http.MethodGet, "", pageQuery(page), nil, &out); err != nil {
+			return nil, err
+		}
+		for _, store := range out.Stores {
+			stores = append(stores, authz.StoreInfo(store))
+		}
+		if page.Cursor = out.Cursor; page.Cursor == "" {
+			return stores, nil
+		}
+	}
+}
+
 // Describe returns the store's name and age.
 func (c *Client) Describe(ctx context.Context) (authz.StoreInfo, error) {
-	var out struct {
-		ID      string    `json:"id"`
-		Name    string    `json:"name"`
-		Created time.Time `json:"created_at"`
-	}
+	var out storeInfo
 	_, err := c.call(ctx, http.MethodGet, "", nil, nil, &out)
 	return authz.StoreInfo(out), err
 }

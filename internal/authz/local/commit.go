@@ -1,7 +1,9 @@
 package local
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,7 +24,7 @@ type draft struct {
 	evidence authz.Evidence
 	// entries are those of the tuples that it touches.
 	entries []authz.Entry
-	// unaudited is set if the write is only bookkeeping for a change to tuples that are kept elsewhere.
+	// unaudited is set if the write is only bookkeeping for a change to tuples that are kept elsewhere, or for an import.
 	unaudited bool
 }
 
@@ -31,9 +33,30 @@ type locator func(*state) (*storeState, error)
 
 func byID(id string) locator { return func(s *state) (*storeState, error) { return s.store(id) } }
 
-// write is the one way to change a store: plan against the latest state, record, commit, apply to memory, and only then return.
-// A plan that changes nothing writes nothing.
+// write is [Backend.commit] for every change inside a store but an import's own. It ends the store's import, which could undo it.
+// So does a write that changes nothing, or a delete that finds nothing: the tuple that it revokes may be yet to arrive.
 func (l *Backend) write(ctx context.Context, by authz.Author, locate locator, plan func(*draft) error) error {
+	var missing error
+	err := l.commit(ctx, by, locate, func(d *draft) error {
+		if !d.store.takesBatches() {
+			return plan(d)
+		}
+		if err := d.store.checkReady(); err != nil {
+			return err
+		}
+		if err := plan(d); errors.Is(err, authz.ErrMissing) {
+			missing = err // it came before anything was planned
+		} else if err != nil {
+			return err
+		}
+		return d.endImport()
+	})
+	return cmp.Or(err, missing)
+}
+
+// commit is the one way to change a store: plan against the latest state, record, commit, apply to memory, and only then return.
+// A plan that changes nothing writes nothing.
+func (l *Backend) commit(ctx context.Context, by authz.Author, locate locator, plan func(*draft) error) error {
 	return l.exclusively(ctx, by, func(tx *storage.Tx, base *state) error {
 		store, err := locate(base)
 		if err != nil {

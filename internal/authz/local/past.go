@@ -37,6 +37,12 @@ func (l *Backend) ViewAt(ctx context.Context, store string, at authz.Moment) (*a
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkReady(); err != nil {
+		return nil, err
+	}
+	if i := s.header.Import; i != nil && at.Time.Before(i.ReadySince) {
+		return nil, noHistory("it starts at %s, when the store's import caught up: give a later time", exactly(i.ReadySince))
+	}
 	var plan *engine.Plan
 	var undo []storage.Change
 	err = l.db.Snapshot(ctx, func(tx *storage.Tx) (err error) {

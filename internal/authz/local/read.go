@@ -38,7 +38,11 @@ func decodeCursor(cursor, format string, values ...any) error {
 }
 
 // Read returns a page of the tuples that match, and the next page's cursor if there is one.
-func (l *Backend) Read(ctx context.Context, store string, f tuples.Filter, p authz.Page) (page []authz.Written, next string, err error) {
+func (l *Backend) Read(ctx context.Context, store string, f tuples.Filter, p authz.Page) ([]authz.Written, string, error) {
+	return l.readPage(ctx, func() (*storeState, error) { return l.readyStore(ctx, store, authz.Consistent) }, f, p)
+}
+
+func (l *Backend) readPage(ctx context.Context, find func() (*storeState, error), f tuples.Filter, p authz.Page) (page []authz.Written, next string, err error) {
 	const format = "tuples %q %q %q"
 	var after tuples.Key
 	if p.Cursor != "" {
@@ -46,7 +50,7 @@ func (l *Backend) Read(ctx context.Context, store string, f tuples.Filter, p aut
 			return nil, "", authz.ErrCursor
 		}
 	}
-	s, err := l.currentStore(ctx, store, authz.Consistent)
+	s, err := find()
 	if err != nil || !storage.Storable(tuples.Key(f).String()) {
 		return nil, "", err
 	}
@@ -154,7 +158,7 @@ func (l *Backend) Changes(ctx context.Context, store, objectType string, since t
 		}
 		_ = decodeCursor(p.Cursor, format+" %d", &from.At, &from.Index, &cursorType, &prunedTo) // it stays zero if it is not there
 	}
-	if _, err := l.currentStore(ctx, store, authz.Consistent); err != nil || !storage.Storable(objectType) {
+	if _, err := l.readyStore(ctx, store, authz.Consistent); err != nil || !storage.Storable(objectType) {
 		return nil, p.Cursor, err
 	}
 	var events []storage.Event

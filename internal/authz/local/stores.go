@@ -23,6 +23,8 @@ type storeHeader struct {
 	Name    string    `json:"name"`
 	Created time.Time `json:"created"`
 	Gate    bool      `json:"gate,omitzero"`
+	// Import is set if the store was copied from another server. It is shared: do not modify it.
+	Import *authz.Import `json:"import,omitzero"`
 }
 
 func (s *storeState) info() authz.StoreInfo {
@@ -47,12 +49,16 @@ func (s *state) newStore(name string, gate bool) *storeState {
 }
 
 func (d *draft) createStore() error {
-	header, err := json.Marshal(d.store.header)
+	d.evidence.Action = "create store"
+	return d.setHeader(d.store.header)
+}
+
+func (d *draft) setHeader(h storeHeader) error {
+	header, err := json.Marshal(h)
 	if err != nil {
 		return fmt.Errorf("%w: the store's name: %w", authz.ErrInvalid, err)
 	}
 	d.set(headerKind, "", string(header))
-	d.evidence.Action = "create store"
 	return nil
 }
 
@@ -94,7 +100,7 @@ func (l *Backend) StoreInfo(ctx context.Context, store string) (authz.StoreInfo,
 
 // DeleteStore removes a store and all that it holds. The gate's store is refused.
 func (l *Backend) DeleteStore(ctx context.Context, store string, by authz.Author) error {
-	return l.write(ctx, by, byID(store), func(d *draft) error {
+	return l.commit(ctx, by, byID(store), func(d *draft) error {
 		if d.store.header.Gate {
 			return fmt.Errorf("%w: store %s is the gate's own, and cannot be deleted", authz.ErrInvalid, store)
 		}
@@ -106,7 +112,7 @@ func (l *Backend) DeleteStore(ctx context.Context, store string, by authz.Author
 
 // Graph returns a store's tuples under one of its models, or under the newest if modelID is empty.
 func (l *Backend) Graph(ctx context.Context, store, modelID string, c authz.Consistency) (authz.Graph, error) {
-	s, err := l.currentStore(ctx, store, c)
+	s, err := l.readyStore(ctx, store, c)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ package admin
 import (
 	"net/http"
 
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/front/rest"
 	"github.com/toolgate/toolgate/internal/review"
 	"github.com/toolgate/toolgate/internal/service"
@@ -19,6 +20,11 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	})
 	rest.Route(m, "GET /admin/backup", service.Backup, rest.Strict, sendBackup)
 	rest.Route(m, "POST /admin/restore", service.Restore, readRestore, rest.Reply)
+
+	rest.Route(m, "GET /admin/imports/{store}", service.GetImport, rest.Strict, rest.Reply)
+	rest.Route(m, "POST /admin/imports/{store}", service.WriteImport, rest.Large[authz.ImportBatch]("send smaller batches"), rest.Reply)
+	rest.Route(m, "POST /admin/imports/{store}/keys", service.ListImported, rest.Strict, rest.Reply)
+	rest.Route(m, "POST /admin/imports/{store}/compare", service.CompareImported, rest.Large[service.ImportComparison]("send smaller batches"), rest.Reply)
 
 	rest.Route(m, "POST /admin/tuples/apply", service.ApplyTuples, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
 	rest.Route(m, "POST /admin/tuples/plan", service.PlanApply, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
