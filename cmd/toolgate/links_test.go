@@ -46,6 +46,15 @@ func TestEachLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
+func TestNoPageHoldsAnUnfinishedMerge(t *testing.T) {
+	marker := regexp.MustCompile(`(?m)^(<{7}|>{7}) .*`)
+	for _, page := range pages() {
+		if line := marker.FindString(readPage(t, page)); line != "" {
+			t.Errorf("%s has the line %q", page, line)
+		}
+	}
+}
+
 func anchors(page string) (all []string) {
 	for _, m := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
 		all = append(all, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
