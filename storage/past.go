@@ -12,16 +12,13 @@ import (
 )
 
 // RevisionAt returns the last revision that is known to have been made by a time, or 0.
-// Of old commits, only those that changed the store's tuples still have their time.
-func (tx *Tx) RevisionAt(store string, at Time) (revision uint64, _ error) {
-	err := tx.query(func(rows *sql.Rows) error {
-		var found uint64
-		err := rows.Scan(&found)
-		revision = max(revision, found)
-		return err
-	}, `SELECT coalesce(max(revision), 0) FROM commits WHERE at <= $2
-		UNION ALL SELECT coalesce((SELECT revision FROM changes WHERE store = $1 AND at <= $2 ORDER BY at DESC LIMIT 1), 0)`, store, int64(at))
-	return revision, err
+// Of old commits, only those that changed the store's tuples still have their time, so the answer is exact only for a recent one.
+func (tx *Tx) RevisionAt(store string, at Time) (revision uint64, exact bool, _ error) {
+	var recent, changed uint64
+	err := tx.query(func(rows *sql.Rows) error { return rows.Scan(&recent, &changed) },
+		`SELECT (SELECT coalesce(max(revision), 0) FROM commits WHERE at <= $2),
+			coalesce((SELECT revision FROM changes WHERE store = $1 AND at <= $2 ORDER BY at DESC LIMIT 1), 0)`, store, int64(at))
+	return max(recent, changed), recent > 0, err
 }
 
 // LastChange returns the last commit up to a revision that changed any store's tuples, without its token. It is zero if there is none.

@@ -34,9 +34,9 @@ type locator func(*state) (*storeState, error)
 func byID(id string) locator { return func(s *state) (*storeState, error) { return s.store(id) } }
 
 // write is [Backend.commit] for every change inside a store but an import's own. It ends the store's import, which could undo it.
-// So does a write that changes nothing, or a delete that finds nothing: the tuple that it revokes may be yet to arrive.
+// So does a write that changes nothing, even if it is refused for that: the grant that it deletes may be yet to arrive, or the block that it adds yet to go.
 func (l *Backend) write(ctx context.Context, by authz.Author, locate locator, plan func(*draft) error) error {
-	var missing error
+	var needless error
 	err := l.commit(ctx, by, locate, func(d *draft) error {
 		if !d.store.takesBatches() {
 			return plan(d)
@@ -44,14 +44,14 @@ func (l *Backend) write(ctx context.Context, by authz.Author, locate locator, pl
 		if err := d.store.checkReady(); err != nil {
 			return err
 		}
-		if err := plan(d); errors.Is(err, authz.ErrMissing) {
-			missing = err // it came before anything was planned
+		if err := plan(d); errors.Is(err, authz.ErrMissing) || errors.Is(err, authz.ErrDuplicate) {
+			needless = err // it came before anything was planned
 		} else if err != nil {
 			return err
 		}
 		return d.endImport()
 	})
-	return cmp.Or(err, missing)
+	return cmp.Or(err, needless)
 }
 
 // commit is the one way to change a store: plan against the latest state, record, commit, apply to memory, and only then return.

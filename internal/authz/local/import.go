@@ -104,8 +104,8 @@ func (l *Backend) Import(ctx context.Context, store string, b authz.ImportBatch,
 	locate := func(s *state) (*storeState, error) {
 		existing, err := s.store(store)
 		if err != nil && b.Revision == 0 {
-			created := s.successor(store)
-			created.header = storeHeader{Name: b.Name, Created: b.Created.UTC(), Import: new(authz.Import)}
+			created := s.emptyStore(store)
+			created.header = storeHeader{Name: b.Name, Created: b.Created.UTC(), FirstRevision: s.head.Revision + 1, Import: new(authz.Import)}
 			return created, nil
 		} else if err != nil {
 			return nil, err

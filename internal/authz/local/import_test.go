@@ -11,6 +11,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/toolgate/toolgate/internal/authz"
+	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/internal/testkit/need"
 	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/tuples"
@@ -69,6 +70,12 @@ func otherWrites(t *testing.T) map[string]func(replica, *importing) error {
 				t.Errorf("a failed delete left %v", stored)
 			}
 			return err
+		},
+		"a failed write": func(r replica, i *importing) error {
+			if err := write(authz.Change{Writes: list("agent:a member team:x")})(r, i); !errors.Is(err, authz.ErrDuplicate) {
+				return errors.Join(err, errors.New("want a duplicate"))
+			}
+			return nil
 		},
 		"a model": func(r replica, i *importing) error {
 			id, err := r.WriteModel(t.Context(), i.id, model.Default(), byAlice, false)
@@ -185,5 +192,64 @@ func TestABackupKeepsImports(t *testing.T) {
 		}
 		check(t, underWay.send(authz.ImportBatch{Ready: true}))
 		refused(t, ended.send(authz.ImportBatch{Ready: true}), authz.ErrNoImport, "user:alice")
+	})
+}
+
+// A store's id comes back only through an import. A replica that missed the deletion must keep nothing of the store that was deleted.
+func TestAReplicaThatWasAwayForgetsAStoreThatIsImportedAgain(t *testing.T) {
+	t.Parallel()
+	database, ctx := need.Postgres(t), t.Context()
+	link := testkit.NewLink(t, database)
+	r, away := open(t, database), open(t, link.URL)
+	imported := r.startImport(true)
+	made, madeModel := r.newStore("by hand", alice)
+	oldModels := map[string]string{imported.id: imported.model, made: madeModel}
+	_, err := away.Stores(ctx)
+	check(t, err)
+
+	link.Cut()
+	document, err := model.Default().JSON()
+	check(t, err)
+	for id := range oldModels {
+		check(t, r.DeleteStore(ctx, id, byAlice))
+		check(t, (&importing{replica: r, id: id}).send(authz.ImportBatch{
+			Name: "moved", Created: time.Now(), Ready: true, Models: map[string]jsontext.Value{ulid.Make().String(): document},
+			Writes: list("agent:b member team:x"),
+		}))
+	}
+	link.Mend()
+	testkit.Eventually(t, "the replica answers", func() bool {
+		_, err := away.Stores(ctx)
+		return err == nil
+	})
+	for id, oldModel := range oldModels {
+		graph, err := away.Graph(ctx, id, "", authz.Consistent)
+		check(t, err)
+		inMemory, err := graph.Read(ctx, tuples.Filter{})
+		check(t, err)
+		same(t, inMemory, "agent:b member team:x")
+		_, err = away.Graph(ctx, id, oldModel, authz.Consistent)
+		refused(t, err, authz.ErrNoModel)
+	}
+}
+
+func TestAnImportedModelCountsFromItsArrival(t *testing.T) {
+	onBoth(t, func(t *testing.T, database string) {
+		r := open(t, database)
+		i := &importing{replica: r, id: ulid.Make().String()}
+		document, err := model.Default().JSON()
+		check(t, err)
+		writtenAt := func(daysAgo int) map[string]jsontext.Value {
+			return map[string]jsontext.Value{ulid.MustNew(ulid.Timestamp(time.Now().AddDate(0, 0, -daysAgo)), ulid.DefaultEntropy()).String(): document}
+		}
+		check(t, i.send(authz.ImportBatch{Created: time.Now().AddDate(0, 0, -3), Ready: true, Models: writtenAt(2), Writes: list("agent:a member team:x")}))
+		between := time.Now()
+		time.Sleep(time.Millisecond)
+		check(t, i.send(authz.ImportBatch{Ready: true, Models: writtenAt(1), Deletes: tuples.Keys(list("agent:a member team:x"))}))
+		view, err := r.ViewAt(t.Context(), i.id, authz.Moment{Time: between})
+		check(t, err)
+		then, err := view.Read(t.Context(), tuples.Filter{})
+		check(t, err)
+		same(t, then, "agent:a member team:x")
 	})
 }

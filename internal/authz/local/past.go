@@ -103,14 +103,16 @@ func (s *storeState) revisionAt(tx *storage.Tx, head storage.Head, at authz.Mome
 	if at.Time.Before(s.header.Created) {
 		return 0, noHistory("it starts at %s, when the store was created: give a later time", exactly(s.header.Created))
 	}
-	revision, err := tx.RevisionAt(s.id, clock)
-	// Once a model's commit is pruned, its id still says in which millisecond it was written.
-	s.records.Of(modelKind).Scan(func(id string, r *authz.Record) bool {
-		if made, err := ulid.Parse(id); err == nil && made.Time() < ulid.Timestamp(at.Time) {
-			revision = max(revision, r.Revision)
-		}
-		return true
-	})
+	revision, exact, err := tx.RevisionAt(s.id, clock)
+	if !exact {
+		// Once a model's commit is pruned, its id still says in which millisecond it was written. An imported one arrived later than that.
+		s.records.Of(modelKind).Scan(func(id string, r *authz.Record) bool {
+			if made, err := ulid.Parse(id); err == nil && made.Time() < ulid.Timestamp(at.Time) {
+				revision = max(revision, r.Revision)
+			}
+			return true
+		})
+	}
 	return min(max(revision, horizon.Revision), head.Revision), err
 }
 

@@ -93,14 +93,21 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 		return touched[id]
 	}
 	for _, r := range records {
-		store := touch(r.Store)
-		store.records.Set(compressModel(r))
-		if r.Kind == headerKind {
-			store.header = storeHeader{} // as it stays if the store was deleted
-			if err := json.Unmarshal([]byte(r.Value), &store.header); err != nil && r.Value != "" {
-				return nil, fmt.Errorf("the record of store %s is damaged: %w", r.Store, err)
-			}
+		if r.Kind != headerKind {
+			continue
 		}
+		var header storeHeader // as it stays if the store was deleted
+		if err := json.Unmarshal([]byte(r.Value), &header); err != nil && r.Value != "" {
+			return nil, fmt.Errorf("the record of store %s is damaged: %w", r.Store, err)
+		}
+		// The log keeps no trace of a deletion once an import has made the store again.
+		if header.FirstRevision != touch(r.Store).header.FirstRevision {
+			touched[r.Store] = s.emptyStore(r.Store)
+		}
+		touched[r.Store].header = header
+	}
+	for _, r := range records {
+		touch(r.Store).records.Set(compressModel(r))
 	}
 	for i, c := range commits {
 		touch(c.Store).apply(edits[i])
@@ -108,7 +115,9 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 
 	next := &state{head: head, stores: *s.stores.Copy(), gate: s.gate, oldModels: s.oldModels, newestWeight: s.newestWeight}
 	for id, store := range touched {
-		next.newestWeight -= store.newest.weight()
+		if previous, ok := s.stores.Get(id); ok {
+			next.newestWeight -= previous.newest.weight()
+		}
 		if store.header.Created.IsZero() {
 			next.stores.Delete(id)
 			continue
@@ -131,11 +140,15 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 func (s *state) successor(id string) *storeState {
 	previous, ok := s.stores.Get(id)
 	if !ok {
-		return &storeState{id: id, graph: new(engine.Builder).Graph(), records: authz.Records{}, history: authz.NewHistory(), oldModels: s.oldModels}
+		return s.emptyStore(id)
 	}
 	next := *previous
 	next.records = previous.records.Clone()
 	return &next
+}
+
+func (s *state) emptyStore(id string) *storeState {
+	return &storeState{id: id, graph: new(engine.Builder).Graph(), records: authz.Records{}, history: authz.NewHistory(), oldModels: s.oldModels}
 }
 
 func (s *storeState) newView(revision uint64) (*authz.View, error) {

@@ -23,6 +23,8 @@ type storeHeader struct {
 	Name    string    `json:"name"`
 	Created time.Time `json:"created"`
 	Gate    bool      `json:"gate,omitzero"`
+	// FirstRevision is the revision at which an import made the store. It tells the store from a deleted one that had the same id.
+	FirstRevision uint64 `json:"first_revision,omitzero"`
 	// Import is set if the store was copied from another server. It is shared: do not modify it.
 	Import *authz.Import `json:"import,omitzero"`
 }
@@ -43,7 +45,7 @@ func idAfter(last string) string {
 // newStore returns a store that does not exist yet, for [draft.createStore].
 func (s *state) newStore(name string, gate bool) *storeState {
 	last, _, _ := s.stores.Max()
-	store := s.successor(idAfter(last))
+	store := s.emptyStore(idAfter(last))
 	store.header = storeHeader{Name: name, Created: time.Now().UTC().Truncate(time.Microsecond), Gate: gate}
 	return store
 }
