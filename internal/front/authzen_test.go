@@ -83,6 +83,23 @@ func TestAuthZENEvaluationsSeeOneRevision(t *testing.T) {
 	}
 }
 
+func TestAuthZENDefaultsCountForEachEvaluation(t *testing.T) {
+	t.Parallel()
+	k := servertest.Start(t, "")
+	s, large := storeAPI{k, t, k.Store.ID()}, `{`+strings.Trim(repeatJSON(20_000, `"name%[1]d":1`), "[]")+`}`
+	const rest = `"action":{"name":"member"},"resource":{"type":"team","id":"eng"},"options":{"evaluations_semantic":"permit_on_first_permit"}`
+	for _, defaults := range []string{
+		`"subject":{"type":"user","id":"a","properties":` + large + `}`,
+		`"subject":{"type":"user","id":"a","properties":{"a":1}},"context":` + large,
+	} {
+		request := func(count int) string {
+			return `{` + defaults + `,` + rest + `,"evaluations":[{}` + strings.Repeat(",{}", count-1) + `]}`
+		}
+		s.expect("POST access/v1/evaluations", request(2), 200)
+		s.expect("POST access/v1/evaluations", request(1000), 400, "send them in parts")
+	}
+}
+
 func TestARequestsIDComesBackWithAnyAnswer(t *testing.T) {
 	t.Parallel()
 	k := servertest.Start(t, "")

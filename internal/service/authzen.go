@@ -12,13 +12,15 @@ import (
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// The limits of AuthZEN's requests. All but maxInOrder are OpenFGA's.
+// The limits of AuthZEN's requests. The first three are OpenFGA's.
 const (
 	maxEntityType = 50
 	maxSubjectID  = 500
 	maxPageLimit  = 1000
 	// maxInOrder is for evaluations that stop at the first denial or permit. The others are a batch.
 	maxInOrder = 1000
+	// maxFactsSize bounds the work on one request's properties and contexts, since each evaluation goes through the defaults again.
+	maxFactsSize = 64 << 20
 )
 
 // An Entity is AuthZEN's subject or resource. A search ignores the ID of the one that it looks for.
@@ -131,6 +133,20 @@ func (e *Evaluation) facts() Facts {
 	}
 	maps.Copy(merged, e.Context)
 	return Facts{Context: merged}
+}
+
+// factsSize estimates the bytes of the properties and the context.
+func (e *Evaluation) factsSize() int {
+	size := e.Context.Size()
+	for _, entity := range []*Entity{e.Subject, e.Resource} {
+		if entity != nil {
+			size += entity.Properties.Size()
+		}
+	}
+	if e.Action != nil {
+		size += e.Action.Properties.Size()
+	}
+	return size
 }
 
 func (e *Evaluation) key(relation string) *tuples.Key {

@@ -94,7 +94,7 @@ func (in *EvaluationsRequest) items() ([]Evaluation, error) {
 	if err := in.validate(); err != nil {
 		return nil, err
 	}
-	items := make([]Evaluation, len(in.Evaluations))
+	items, size := make([]Evaluation, len(in.Evaluations)), 0
 	for i, given := range in.Evaluations {
 		item, err := given.withDefaults(in.Evaluation), given.validate()
 		if err == nil && semantic == ExecuteAll {
@@ -102,6 +102,9 @@ func (in *EvaluationsRequest) items() ([]Evaluation, error) {
 		}
 		if err != nil {
 			return nil, ArgumentError{refuse(public(err).Code, "evaluations[%d]: %v", i, err)}
+		}
+		if size += item.factsSize(); size > maxFactsSize {
+			return nil, invalid("with the defaults counted for each, the evaluations' properties and contexts pass %d MiB: send them in parts", maxFactsSize>>20)
 		}
 		items[i] = item
 	}
