@@ -41,7 +41,7 @@ func (s *store) copyModels(ctx context.Context) error {
 				return err
 			}
 			sent, held := s.models[document.ID]
-			if !held {
+			if !held && b.Models[document.ID] == nil {
 				continue
 			}
 			assertions, err := s.source.Assertions(ctx, document.ID)
@@ -80,7 +80,7 @@ func (s *store) addModel(b *authz.ImportBatch, document authz.ModelDocument, new
 	}
 	switch _, err := document.Compile(); {
 	case err == nil:
-		b.Models[document.ID], s.models[document.ID] = document.JSON, 0
+		b.Models[document.ID] = document.JSON
 	case newest:
 		return fmt.Errorf("toolgate cannot use its newest model: write a valid one at the source, and run this again: %w", err)
 	default:

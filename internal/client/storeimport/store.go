@@ -245,7 +245,6 @@ func (s *store) open(ctx context.Context) error {
 	for _, id := range here.Models {
 		s.models[id] = 0
 	}
-	s.report(func(r *Result) { r.Models = len(here.Models) })
 	if here.Revision == 0 {
 		err = s.startChangelog(ctx)
 	} else if err = json.Unmarshal(here.Progress, &s.progress); err != nil {
@@ -275,7 +274,12 @@ func (s *store) writeAfter(ctx context.Context, revision uint64, b authz.ImportB
 		return err
 	}
 	s.revision = after.Revision
-	s.report(func(r *Result) { r.Tuples, r.Models = after.Tuples, r.Models+len(b.Models) })
+	for id := range b.Models {
+		if _, held := s.models[id]; !held {
+			s.models[id] = 0
+		}
+	}
+	s.report(func(r *Result) { r.Tuples, r.Models = after.Tuples, len(s.models) })
 	return nil
 }
 

@@ -40,6 +40,8 @@ type scriptedSource struct {
 	stored map[tuples.Key]bool
 	log    map[int]object
 	models []jsontext.Value
+	// forgotten is a continuation token of the changelog that it refuses once.
+	forgotten string
 	// before, if set, is called at each request, and may fail it with a status.
 	before func(*http.Request) int
 }
@@ -85,7 +87,7 @@ func (s *scriptedSource) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Token string     `json:"continuation_token"`
 	}
 	_ = json.UnmarshalRead(r.Body, &in) // a GET has no body
-	out := object{}
+	out, status := object{}, http.StatusOK
 	switch path := strings.TrimPrefix(r.URL.Path, "/stores/"+storeID); path {
 	case "":
 		out = object{"id": storeID, "name": "scripted", "created_at": "2024-01-01T00:00:00Z"}
@@ -105,6 +107,10 @@ func (s *scriptedSource) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		out["tuples"] = page
 	case "/changes":
+		if s.forgotten != "" && r.FormValue("continuation_token") == s.forgotten {
+			s.forgotten, out["code"], status = "", "invalid_continuation_token", http.StatusBadRequest
+			break
+		}
 		after, _ := strconv.Atoi(r.FormValue("continuation_token"))
 		var page []object
 		for position := after + 1; position < after+2000 && len(page) < 100; position++ {
@@ -115,6 +121,7 @@ func (s *scriptedSource) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		out["changes"] = page
 	}
 	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
 	_ = json.MarshalWrite(w, out) // the importer may have hung up
 }
 
@@ -277,6 +284,22 @@ func TestARerunRepairsWhatTheChangelogLacks(t *testing.T) {
 		if r.Change.Writes+r.Change.Deletes > 0 {
 			t.Errorf("a rerun changed %+v", r.Change)
 		}
+	}
+}
+
+func TestANewModelArrivesThoughTheSourceForgetsThePlaceInItsChangelog(t *testing.T) {
+	const newID = "01JABCDEFGHJKMNPQRSTVWXYZ2"
+	m := newMove(t)
+	s := m.synced()
+	s.progress.Token = "1"
+	m.commit(map[int]string{2: "+anne"})
+	check(t, s.applyChanges(t.Context()))
+	m.forgotten, m.models = "1", slices.Insert(m.models, 0, jsontext.Value(strings.Replace(string(m.models[0]), modelID, newID, 1)))
+	check(t, s.catchUp(t.Context()))
+	check(t, s.followModels(t.Context()))
+	graph, err := m.kit.Local.Graph(t.Context(), storeID, "", authz.Consistent)
+	if check(t, err); graph.Model().ID != newID || s.result.Models != 2 || m.forgotten != "" {
+		t.Fatalf("the newest of %d models is %s", s.result.Models, graph.Model().ID)
 	}
 }
 
