@@ -53,6 +53,9 @@ func (s *store) compare(ctx context.Context) error {
 		return err
 	}
 	b, err := s.newestModel(ctx)
+	if err == nil {
+		err = s.catchUpBefore(ctx, b)
+	}
 	if err != nil {
 		return err
 	}

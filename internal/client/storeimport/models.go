@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,6 +37,7 @@ func (s *store) copyModels(ctx context.Context) error {
 	defer func() { s.modelsDue = nextDue(began, 0) }()
 	return s.eachModelPage(ctx, func(page []authz.ModelDocument, first bool) error {
 		b := authz.ImportBatch{Models: map[string]jsontext.Value{}, Assertions: map[string]jsontext.Value{}}
+		hashes := map[string]uint64{}
 		for i, document := range page {
 			if err := s.addModel(&b, document, first && i == 0); err != nil {
 				return err
@@ -49,24 +51,32 @@ func (s *store) copyModels(ctx context.Context) error {
 				return fromSource(err)
 			}
 			if hash := maphash.Bytes(seed, assertions); hash != sent {
-				b.Assertions[document.ID], s.models[document.ID] = assertions, hash
+				b.Assertions[document.ID], hashes[document.ID] = assertions, hash
 			}
 		}
 		if len(b.Models)+len(b.Assertions) == 0 {
 			return nil
 		}
+		if err := s.catchUpBefore(ctx, b); err != nil {
+			return err
+		}
+		maps.Copy(s.models, hashes)
 		return s.write(ctx, b)
 	})
+}
+
+// catchUpBefore applies the changes that were made before a batch's models were read, so that no model answers on tuples older than itself.
+func (s *store) catchUpBefore(ctx context.Context, b authz.ImportBatch) error {
+	if len(b.Models) == 0 || !s.progress.Copied {
+		return nil
+	}
+	return s.catchUp(ctx)
 }
 
 // followModels is [store.copyModels] if that is due, or if the source has a new model.
 func (s *store) followModels(ctx context.Context) error {
 	if time.Now().Before(s.modelsDue) {
-		b, err := s.newestModel(ctx)
-		if err != nil || len(b.Models) == 0 {
-			return err
-		}
-		if err := s.write(ctx, b); err != nil {
+		if b, err := s.newestModel(ctx); err != nil || len(b.Models) == 0 {
 			return err
 		}
 	}

@@ -30,6 +30,7 @@ import (
 const (
 	storeID = "01JABCDEFGHJKMNPQRSTVWXYZ0"
 	modelID = "01JABCDEFGHJKMNPQRSTVWXYZ1"
+	newerID = "01JABCDEFGHJKMNPQRSTVWXYZ2"
 )
 
 type object = map[string]any
@@ -63,6 +64,10 @@ func (s *scriptedSource) commit(changes map[int]string) {
 			s.log[position] = object{"tuple_key": k, "operation": operation, "timestamp": at}
 		}
 	}
+}
+
+func (s *scriptedSource) addModel() {
+	s.models = slices.Insert(s.models, 0, jsontext.Value(strings.Replace(string(s.models[0]), modelID, newerID, 1)))
 }
 
 func numbered(first, count int, prefix string) map[int]string {
@@ -288,18 +293,41 @@ func TestARerunRepairsWhatTheChangelogLacks(t *testing.T) {
 }
 
 func TestANewModelArrivesThoughTheSourceForgetsThePlaceInItsChangelog(t *testing.T) {
-	const newID = "01JABCDEFGHJKMNPQRSTVWXYZ2"
 	m := newMove(t)
 	s := m.synced()
 	s.progress.Token = "1"
 	m.commit(map[int]string{2: "+anne"})
 	check(t, s.applyChanges(t.Context()))
-	m.forgotten, m.models = "1", slices.Insert(m.models, 0, jsontext.Value(strings.Replace(string(m.models[0]), modelID, newID, 1)))
+	m.forgotten = "1"
+	m.addModel()
 	check(t, s.catchUp(t.Context()))
 	check(t, s.followModels(t.Context()))
 	graph, err := m.kit.Local.Graph(t.Context(), storeID, "", authz.Consistent)
-	if check(t, err); graph.Model().ID != newID || s.result.Models != 2 || m.forgotten != "" {
+	if check(t, err); graph.Model().ID != newerID || s.result.Models != 2 || m.forgotten != "" {
 		t.Fatalf("the newest of %d models is %s", s.result.Models, graph.Model().ID)
+	}
+}
+
+// A migration deletes a tuple, and then writes the model under which it would have granted more.
+func TestAModelComesAfterTheChangesBeforeIt(t *testing.T) {
+	for name, step := range map[string]func(*store, context.Context) error{"follow": (*store).followModels, "copy": (*store).copyModels, "compare": (*store).compare} {
+		t.Run(name, func(t *testing.T) {
+			m := newMove(t)
+			m.commit(map[int]string{-1: "+anne"})
+			s := m.synced()
+			s.modelsDue = time.Now().Add(time.Hour)
+			m.before = func(r *http.Request) int {
+				if strings.HasSuffix(r.URL.Path, "/authorization-models") && len(m.models) == 1 {
+					m.commit(map[int]string{1: "-anne"})
+					m.addModel()
+				}
+				return 0
+			}
+			if check(t, step(s, t.Context())); s.result.Models != 2 {
+				t.Fatal("the model has not arrived")
+			}
+			m.same()
+		})
 	}
 }
 
