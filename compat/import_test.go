@@ -192,8 +192,8 @@ func (s server) startImport(t *testing.T, source server, args ...string) *comman
 	return startCommand(t, env, append([]string{"store", "import", "--json", "--from", source.url}, args...)...)
 }
 
-// serveBinary runs the built server. crash kills it, and starts it again.
-func serveBinary(t *testing.T, config string) (_ server, crash func()) {
+// serveBinary runs the built server. crash kills it, calls meanwhile, and starts it again.
+func serveBinary(t *testing.T, config string) (_ server, crash func(meanwhile func())) {
 	addresses := testkit.FreeAddresses(t, 2)
 	s := server{url: "http://" + addresses[1], token: strings.Repeat("admin-token-", 4)}
 	file := testkit.WriteFile(t, t.TempDir(), "toolgate.yaml", fmt.Sprintf("listen: %s\nadmin_listen: %s\n%s", addresses[0], addresses[1], config))
@@ -206,7 +206,7 @@ func serveBinary(t *testing.T, config string) (_ server, crash func()) {
 		return c
 	}
 	running := start()
-	return s, func() { running.kill(); running = start() }
+	return s, func(meanwhile func()) { running.kill(); meanwhile(); running = start() }
 }
 
 func startOpenFGAOnPostgres(t *testing.T) (server, *sql.DB) {
@@ -303,7 +303,7 @@ func TestAStoreMovesWhileItIsWrittenTo(t *testing.T) {
 	second.says("resuming", 1)
 	second.says("caught up", 1)
 	t.Logf("caught up after %v", time.Since(began))
-	crash()
+	crash(func() { second.says("trying again", 1) }) // a quick restart could fall between two of its requests
 	second.says("caught up", 2)
 	second.says("s behind", 1)
 	t.Logf("%d writes meanwhile", stop())
