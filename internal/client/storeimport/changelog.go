@@ -128,7 +128,8 @@ func (w window) unreliable(compared time.Time) map[tuples.Key]bool {
 	keys, earlier := map[tuples.Key]bool{}, map[tuples.Key]change{}
 	for _, c := range w.changes {
 		other, repeated := earlier[c.Key]
-		if repeated && !(c.applied && other.applied) && c.At.Sub(other.At) < settleTime || !c.applied && c.At.Before(compared) {
+		bothApplied := c.applied && other.applied
+		if repeated && !bothApplied && c.At.Sub(other.At) < settleTime || !c.applied && c.At.Before(compared) {
 			keys[c.Key] = true
 		}
 		earlier[c.Key] = c

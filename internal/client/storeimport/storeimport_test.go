@@ -371,20 +371,20 @@ func TestABrokenCopyIsClosedAndResumes(t *testing.T) {
 }
 
 func TestAnImportStopsWhenTheStoreIsNoLongerItsOwn(t *testing.T) {
-	for want, interfere := range map[string]func(*move) error{
-		"taken it over": func(m *move) error { m.synced(); return nil },
-		"deleted here": func(m *move) error {
-			return m.kit.Client.Call(m.t.Context(), http.MethodDelete, "/stores/"+storeID, nil, nil)
+	for want, interfere := range map[string]func(*move){
+		"taken it over": func(m *move) { m.synced() },
+		"deleted here": func(m *move) {
+			check(m.t, m.kit.Client.Call(m.t.Context(), http.MethodDelete, "/stores/"+storeID, nil, nil))
 		},
-		"wrote to store": func(m *move) error {
+		"wrote to store": func(m *move) {
 			deletes := fgaclient.Deletes{Keys: []tuples.Key{key("anne")}, OnMissing: "ignore"}
-			return m.kit.Client.Call(m.t.Context(), http.MethodPost, "/stores/"+storeID+"/write", fgaclient.WriteRequest{Deletes: deletes}, nil)
+			check(m.t, m.kit.Client.Call(m.t.Context(), http.MethodPost, "/stores/"+storeID+"/write", fgaclient.WriteRequest{Deletes: deletes}, nil))
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			m := newMove(t)
 			s := m.synced()
-			check(t, interfere(m))
+			interfere(m)
 			m.commit(map[int]string{1: "+anne"})
 			if err := s.catchUp(t.Context()); err == nil {
 				t.Fatal("it wrote a batch")
