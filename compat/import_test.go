@@ -391,6 +391,14 @@ func TestAFollowerSeesModelsAndStoresComeAndGo(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(target.get(t, "/stores")), gone) {
 		t.Error("the store that the source deleted is gone here too")
 	}
+	if r := target.startImport(t, source).ends(2)[gone]; r.Status != storeimport.DeletedAtSource {
+		t.Errorf("a rerun says %+v of the store that the source deleted", r)
+	}
+	target.startImport(t, source, gone).ends(1)
+	list := startCommand(t, []string{"FGA_API_URL=" + target.url, "FGA_API_TOKEN=" + target.token}, "store", "list")
+	if err := list.Wait(); err != nil || strings.Count(list.printed("stdout"), "a copy from "+source.url) != 4 || !strings.Contains(list.printed("stdout"), "since written to here") {
+		t.Errorf("store list: %v\n%s", err, list.printed("stdout"))
+	}
 }
 
 func TestAnImportSeesPastTheChangelogsHorizon(t *testing.T) {

@@ -44,7 +44,13 @@ func (a *app) keyCreateCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&request.For, "for", "", "the `USER` that the agent acts for, or 'user:*' for whomever X-User-Id names")
 	command.Flags().StringVar(&request.AnswersFor, "answers-for", "", "the `PERSON` at the agent's client, who is asked there about its requests")
-	command.Flags().StringVar((*string)(&request.Role), "role", "", "open the admin port as `ROLE`: admin, auditor, checker, writer, issuer or offboarder")
+	command.Flags().Func("role", "open the admin port as `ROLE`: admin, auditor, checker, writer, issuer or offboarder", func(role string) error {
+		if request.Role != "" {
+			return errors.New("a key has one role: for a service that writes and checks, give --role admin --store ID")
+		}
+		request.Role = identity.Role(role)
+		return nil
+	})
 	command.Flags().StringVar(&request.Store, "store", "", "hold the role to the store with this `ID`")
 	expiresFlag(command, &request.Expires, "no end")
 	return command

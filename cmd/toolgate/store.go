@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/client"
 	"github.com/toolgate/toolgate/internal/text/term"
 	"github.com/toolgate/toolgate/model"
@@ -26,7 +27,7 @@ func (a *app) storeCommand() *cobra.Command {
 func (a *app) storeListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
-		Short:   "List the stores, and mark the gate's",
+		Short:   "List the stores, and mark the gate's and the imported ones",
 		Example: "  toolgate store list\n  toolgate store list --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			server, err := a.client()
@@ -40,16 +41,26 @@ func (a *app) storeListCommand() *cobra.Command {
 			return a.report(stores, func() error {
 				table := term.NewTable(a.stdout, "ID", "NAME", "CREATED", "NOTE")
 				for _, store := range stores {
-					var note string
-					if store.Gate {
-						note = "the gate's"
-					}
-					table.Row(store.ID, store.Name, store.Created.UTC().Format(time.RFC3339), note)
+					table.Row(store.ID, store.Name, store.Created.UTC().Format(time.RFC3339), storeNote(store))
 				}
 				return table.Flush()
 			})
 		},
 	}
+}
+
+func storeNote(store client.StoreInfo) string {
+	switch {
+	case store.Gate:
+		return "the gate's"
+	case store.Import == nil:
+		return ""
+	case store.Import.State == authz.ImportUnfinished:
+		return "answers nothing until its import from " + store.Import.From + " has caught up"
+	case store.Import.State == authz.ImportCaughtUp:
+		return "a copy from " + store.Import.From + ", as fresh as its last import"
+	}
+	return "imported, and since written to here"
 }
 
 func (a *app) storeCreateCommand() *cobra.Command {

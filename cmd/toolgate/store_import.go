@@ -31,7 +31,7 @@ func (a *app) storeImportCommand() *cobra.Command {
 			"A store that has been written to here is refused.\n\n" +
 			"The source's token is FGA_SOURCE_TOKEN. For client credentials, set FGA_SOURCE_CLIENT_ID, FGA_SOURCE_CLIENT_SECRET,\n" +
 			"FGA_SOURCE_TOKEN_ISSUER and FGA_SOURCE_AUDIENCE.\n\n" +
-			"Exit status 1 means that a check differs, and 2 that a store was refused or not finished.",
+			"Exit status 1 means that a check differs or that the source has deleted a store, and 2 that a store was refused or not finished.",
 		Example: `  toolgate store import --from https://fga.example.com
   toolgate store import --from https://fga.example.com --follow 01JABCDEFGHJKMNPQRSTVWXYZ0`,
 		Args: storeIDs,
@@ -64,6 +64,8 @@ func importSource(from string) (none fgaclient.Address, _ error) {
 		return none, errors.New("give --from the URL of OpenFGA's HTTP API, starting with https:// or http://")
 	case address.User != nil, strings.ContainsAny(from, "?#"):
 		return none, errors.New("--from takes no password or query: put the source's token in FGA_SOURCE_TOKEN")
+	case slices.Contains(strings.Split(address.Path, "/"), "stores"):
+		return none, errors.New("give --from the URL up to /stores, and any store's id as an argument")
 	}
 	take := func(name string) string {
 		defer os.Unsetenv("FGA_SOURCE_" + name)
@@ -116,7 +118,7 @@ func (a *app) importStores(untilSignal context.Context, o storeimport.Options, f
 func (a *app) reportImport(results []storeimport.Result) error {
 	unfinished, same := 0, true
 	for _, r := range results {
-		if same = same && r.Status != storeimport.Differs; r.Status == storeimport.Refused || r.Status == storeimport.Failed {
+		if same = same && r.Status == storeimport.Imported; r.Status == storeimport.Refused || r.Status == storeimport.Failed {
 			unfinished++
 		}
 	}

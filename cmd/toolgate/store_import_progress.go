@@ -105,6 +105,15 @@ func importProgress(results []storeimport.Result) (counts, lag string) {
 			parts = append(parts, fmt.Sprintf("%s %s: %s", status, term.Count(stores, "store"), held))
 		}
 	}
+	stopped := 0
+	for _, r := range results {
+		if r.Error != "" {
+			stopped++
+		}
+	}
+	if stopped > 0 {
+		parts = append(parts, term.Count(stopped, "store")+" stopped, and no longer kept up to date")
+	}
 	if counts = strings.Join(parts, "; "); changes > 0 {
 		counts += "; " + term.Count(changes, "change") + " applied"
 	}

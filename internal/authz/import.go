@@ -47,6 +47,20 @@ type ImportState struct {
 	Models []string `json:"models,omitempty"`
 }
 
+// The states of an [ImportedStore].
+const (
+	ImportUnfinished = "unfinished"
+	ImportCaughtUp   = "caught_up"
+	ImportEnded      = "ended"
+)
+
+// An ImportedStore is a store that an import made.
+type ImportedStore struct {
+	ID    string `json:"store_id"`
+	From  string `json:"from"`
+	State string `json:"state"`
+}
+
 // An ImportBatch is one atomic step of an import. No model needs to admit its tuples.
 type ImportBatch struct {
 	// Revision is that of the store's [Import], or 0 to create the store with this Name and time of creation.

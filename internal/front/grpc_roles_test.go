@@ -98,7 +98,7 @@ func TestEveryMethodWithEveryCredential(t *testing.T) {
 	t.Parallel()
 	const (
 		anyRole  = `UpdateStore|ServerReflectionInfo`
-		models   = `ReadAuthorizationModels?`
+		models   = `GetStore|ReadAuthorizationModels?`
 		queries  = `Check|BatchCheck|Expand|(Streamed)?ListObjects|ListUsers|Evaluations?|\w+Search|GetConfiguration|` + models + `|` + anyRole
 		writes   = `Write|Read|` + models + `|` + anyRole
 		anyStore = `ListStores|` + anyRole

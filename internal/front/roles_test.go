@@ -28,7 +28,7 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		own        = `(GET|DELETE) /admin/me|GET /admin/approvals.*|POST /admin/console`
 		people     = `POST /admin/approvals/.*|(GET|POST) /admin/requests|POST /admin/me/why|GET /admin/me/access`
 		keys       = `(GET|POST) /admin/keys|DELETE /admin/keys/.*`
-		models     = `GET /stores/.*/authorization-models.*`
+		models     = `GET /stores/[^/]+(/authorization-models.*)?`
 		writes     = `GET /admin/info|POST /stores/.*/(write|read)|POST /admin/(plan|tuples/.*)|` + models
 		everyStore = `POST /stores|GET /metrics|GET /admin/(backup|activity|decisions|audit.*)|POST /admin/(restore|console)|\w+ /admin/imports/.*`
 		lasting    = `POST /admin/(keys|tasks|console|restore|servers/.*/login)|GET /admin/backup`
@@ -59,8 +59,8 @@ func TestEveryEndpointWithEveryCredential(t *testing.T) {
 		"an OAuth client":          {token("api"), writes, ``},
 		"an MCP client":            {token("gate"), ``, ``},
 		"held to the gate's store": {heldTo(k.Store.ID()), `.*`, `\w+ /stores/.*|` + discovery + `|` + everyStore},
-		"held to the path's store": {heldTo("none"), `GET /admin/info|GET /stores|\w+ /stores/.*|` + discovery, ``},
-		"held to another store":    {heldTo("other"), `GET /admin/info|GET /stores`, ``},
+		"held to the path's store": {heldTo("none"), `GET /admin/(info|imports)|GET /stores|\w+ /stores/.*|` + discovery, ``},
+		"held to another store":    {heldTo("other"), `GET /admin/(info|imports)|GET /stores`, ``},
 		"a person's own agent":     {k.Mint(&identity.Key{Principal: "agent:alice/x", For: "alice", Own: true}), ``, ``},
 		"issuer":                   {withRole(identity.Issuer), `GET /admin/info|.* /admin/tasks.*`, ``},
 		"a person":                 {k.Key("user:alice"), keys + `|` + own + `|` + people, ``},

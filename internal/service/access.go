@@ -14,7 +14,7 @@ type Access uint8
 const (
 	Closed           Access = iota
 	AnyRole                 // to learn where the server is, and what it is
-	ModelReaders            // for a store's models, which every client of it needs
+	ModelReaders            // for a store's name and models, which every client of it needs
 	TupleReaders            // for stored tuples, and what a change to them would do: writers, auditors and admins
 	Writers                 // for changes to tuples; also admins
 	Offboarders             // for taking a leaver out; also admins

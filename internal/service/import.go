@@ -4,6 +4,7 @@ package service
 
 import (
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
@@ -44,6 +45,16 @@ func (r *Request) importTarget() (string, error) {
 		return "", authz.GateImportError(store)
 	}
 	return store, validateImportedID("store", store)
+}
+
+// Imports lists the imported stores that the caller may see.
+type Imports struct {
+	Stores []authz.ImportedStore `json:"imports"`
+}
+
+func (r *Request) listImports(ctx context.Context, _ *None) (Imports, error) {
+	list, err := r.service.Local.Imports(ctx)
+	return Imports{slices.DeleteFunc(list, func(i authz.ImportedStore) bool { return !r.Caller.Reaches(i.ID) })}, err
 }
 
 func (r *Request) getImport(ctx context.Context, _ *None) (authz.ImportState, error) {

@@ -15,7 +15,7 @@ import (
 var (
 	CreateStore     = operation(Admins, (*Request).createStore).spanning(everyStore)
 	ListStores      = operation(Auditors, (*Request).listStores).spanning(reachedStores)
-	GetStore        = operation(Auditors, (*Request).getStore)
+	GetStore        = operation(ModelReaders, (*Request).getStore).orOwners()
 	DeleteStore     = operation(Admins, (*Request).deleteStore)
 	WriteModel      = operation(Admins, (*Request).writeModel)
 	ListModels      = operation(ModelReaders, (*Request).listModels).orOwners()
@@ -54,6 +54,7 @@ var (
 	Backup    = operation(Admins, (*Request).backup).spanning(everyStore).notInConsole()
 	Restore   = operation(Admins, (*Request).restore).spanning(everyStore).notInConsole()
 
+	ListImports     = operation(Auditors, (*Request).listImports).spanning(reachedStores)
 	GetImport       = operation(Admins, (*Request).getImport).spanning(everyStore)
 	WriteImport     = operation(Admins, (*Request).writeImport).spanning(everyStore)
 	ListImported    = operation(Admins, (*Request).listImported).spanning(everyStore)

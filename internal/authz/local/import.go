@@ -70,6 +70,27 @@ func (l *Backend) importedStore(ctx context.Context, id string) (*storeState, er
 	return s, s.checkImportable()
 }
 
+// Imports returns the stores that an import made, in the order of their ids.
+func (l *Backend) Imports(ctx context.Context) (list []authz.ImportedStore, _ error) {
+	s, err := l.current(ctx, authz.Consistent)
+	if err != nil {
+		return nil, err
+	}
+	for _, store := range s.stores.Values() {
+		if store.header.Import == nil {
+			continue
+		}
+		state := authz.ImportCaughtUp
+		if !store.takesBatches() {
+			state = authz.ImportEnded
+		} else if !store.header.Import.Ready() {
+			state = authz.ImportUnfinished
+		}
+		list = append(list, authz.ImportedStore{ID: store.id, From: store.header.Import.From, State: state})
+	}
+	return list, nil
+}
+
 // ImportState returns how far a store's import has come, or why it cannot go on.
 func (l *Backend) ImportState(ctx context.Context, store string) (authz.ImportState, error) {
 	s, err := l.importedStore(ctx, store)

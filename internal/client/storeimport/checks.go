@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -52,8 +53,10 @@ func (s *store) compareChecks(ctx context.Context) error {
 		}
 		keys = append(keys, slices.Compact([]tuples.Key{k, member})...)
 	}
-	return s.eachModelPage(ctx, func(page []authz.ModelDocument, first bool) error {
+	onlyHere := maps.Clone(s.models)
+	err = s.eachModelPage(ctx, func(page []authz.ModelDocument, first bool) error {
 		for i, document := range page {
+			delete(onlyHere, document.ID)
 			if _, held := s.models[document.ID]; !held {
 				continue
 			}
@@ -68,6 +71,10 @@ func (s *store) compareChecks(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err == nil && len(onlyHere) > 0 {
+		return fmt.Errorf("the source no longer has model %s, which still answers here: delete the store here, and import it again", slices.Max(slices.Collect(maps.Keys(onlyHere))))
+	}
+	return err
 }
 
 func (s *store) compareUnder(ctx context.Context, document authz.ModelDocument, keys []tuples.Key, limit int) error {

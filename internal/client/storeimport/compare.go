@@ -37,6 +37,7 @@ func (s *store) compare(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
+	s.changesBeforeComparing = s.result.Changes
 	c := comparison{store: s, suspects: map[tuples.Key]bool{}}
 	defer c.atSource.close()
 	if err := c.findMissing(ctx); err != nil {

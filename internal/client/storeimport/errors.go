@@ -46,6 +46,14 @@ func fromSource(err error) error {
 	return fmt.Errorf("the source refused: %w", err)
 }
 
+// listAdvice is the next step when the source's stores cannot be listed.
+func listAdvice(err error) string {
+	if strings.Contains(err.Error(), "malformed HTTP response") { // net/http has no type for it
+		return "That port does not speak HTTP: give --from OpenFGA's HTTP port, and not its gRPC port"
+	}
+	return "Check --from and FGA_SOURCE_TOKEN. If that token may not list stores, name them by their ids"
+}
+
 // fromTarget words an error of a request to toolgate.
 func fromTarget(err error) error {
 	failure, answered := errors.AsType[*client.Error](err)

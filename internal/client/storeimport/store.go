@@ -68,6 +68,8 @@ type store struct {
 	doubts                map[tuples.Key]bool
 	modelsDue, compareDue time.Time
 	sample                sample
+	// changesBeforeComparing is how many changes were applied when the last comparison began.
+	changesBeforeComparing int
 }
 
 func (im *Importer) newStore(id string) *store {
@@ -114,7 +116,7 @@ func (s *store) run(ctx, following context.Context) {
 		status = Imported
 	case is[refusal](err):
 		status = Refused
-	case errors.Is(err, errNotAtSource) && s.revision != 0:
+	case errors.Is(err, errNotAtSource) && (s.revision != 0 || s.earlier[s.id] != nil):
 		status, err = DeletedAtSource, errors.New("it was deleted at the source, and is left here as it was: delete it here too if it is not needed")
 	case ctx.Err() != nil:
 		err = errors.New("interrupted: run this again to resume")
@@ -160,10 +162,17 @@ func (s *store) finish(ctx context.Context) error {
 	for tries := 0; errors.Is(err, errStale) && tries < maxStale; tries++ {
 		err = s.sync(ctx)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.compareChecks(ctx)
 	}
-	return s.compareChecks(ctx)
+	if err == nil {
+		err = s.catchUp(ctx)
+	}
+	if err == nil && s.result.Changes > s.changesBeforeComparing {
+		s.report(func(r *Result) { r.StillChanging = true })
+		s.note("the source is still being written to, and no later change will arrive here: before a cut-over, pause the writes and run this again")
+	}
+	return err
 }
 
 // sync brings the store from wherever it stands to an exact copy that takes queries.
@@ -200,7 +209,7 @@ func (s *store) follow(ctx context.Context) (err error) {
 			err = s.catchUp(ctx)
 		}
 		if err == nil && time.Since(described) >= modelsEvery {
-			if _, _, err = s.describe(ctx); err == nil {
+			if err = s.checkUnchanged(ctx); err == nil {
 				err = s.followModels(ctx)
 			}
 			described = time.Now()
@@ -208,6 +217,15 @@ func (s *store) follow(ctx context.Context) (err error) {
 		if err == nil && time.Now().After(s.compareDue) {
 			err = s.compare(ctx)
 		}
+	}
+	return err
+}
+
+// checkUnchanged returns errStale if the store is no longer as the last batch left it, as after a restore.
+func (s *store) checkUnchanged(ctx context.Context) error {
+	_, here, err := s.describe(ctx)
+	if err == nil && here.Revision != s.revision {
+		return errStale
 	}
 	return err
 }
@@ -229,7 +247,7 @@ func (s *store) describe(ctx context.Context) (there authz.StoreInfo, here authz
 	case err != nil:
 	case !here.Created.Equal(there.Created):
 		err = refusal{errOtherStore}
-	case s.revision != 0 && here.Run != s.runID:
+	case s.revision != 0 && here.Run != s.runID && here.Revision > s.revision: // an earlier batch has come back with a restore
 		err = refusal{errTakenOver}
 	}
 	return there, here, err

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/fgaclient"
 	"github.com/toolgate/toolgate/internal/client"
 )
@@ -44,6 +45,8 @@ type Importer struct {
 	runID string
 	// scans holds a token for each store that is being read in full.
 	scans chan struct{}
+	// earlier has the stores that were imported before this run.
+	earlier map[string]*authz.ImportedStore
 
 	mu     sync.Mutex
 	stores []*store
@@ -81,6 +84,10 @@ func (im *Importer) Run(ctx, following context.Context) ([]Result, error) {
 			}
 		}
 	}
+	var err error
+	if im.earlier, err = im.Target.Imports(ctx); err != nil {
+		return nil, err
+	}
 	if len(im.Stores) > 0 {
 		start(im.Stores)
 		running.Wait()
@@ -88,7 +95,13 @@ func (im *Importer) Run(ctx, following context.Context) ([]Result, error) {
 	}
 	ids, err := im.sourceStores(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: check --from and FGA_SOURCE_TOKEN, or name the stores by their ids if the source lists none", err)
+		return nil, fmt.Errorf("%w. %s", err, listAdvice(err))
+	}
+	// The copies of earlier runs are looked at too, since the source may have deleted them meanwhile.
+	for id, imported := range im.earlier {
+		if imported.From == im.Source.URL && imported.State != authz.ImportEnded {
+			ids = append(ids, id)
+		}
 	}
 	start(ids)
 	if following.Err() == nil {
@@ -128,7 +141,7 @@ const (
 	Imported Status = "imported"
 	// Differs means that a sampled check has another answer here than at the source.
 	Differs Status = "differs"
-	// DeletedAtSource means that the store went while it was being imported. It is left here as it was.
+	// DeletedAtSource means that the store is a copy of one that the source no longer has. It is left here as it was.
 	DeletedAtSource Status = "deleted_at_source"
 	Refused         Status = "refused"
 	Failed          Status = "failed"
@@ -147,6 +160,8 @@ type Result struct {
 	// Checks counts the questions that both sides answered.
 	Checks      int          `json:"checks"`
 	Differences []Difference `json:"differences"`
+	// StillChanging is set if the source was written to during the last comparison, so that later writes are likely to be missed.
+	StillChanging bool `json:"still_changing,omitzero"`
 	// LeftOut names the first of the source's models and tuples that toolgate cannot hold.
 	LeftOut []string `json:"left_out,omitempty"`
 

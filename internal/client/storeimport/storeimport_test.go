@@ -1,6 +1,7 @@
 package storeimport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -404,6 +405,46 @@ func TestOnlyALastingDifferenceIsReported(t *testing.T) {
 	check(t, s.compareChecks(t.Context()))
 	if d := s.result.Differences; len(d) != 1 || d[0].Key != key("bob") || d[0].Model != modelID || d[0].Source != "denied" || d[0].Here != allowed {
 		t.Fatalf("got %+v", d)
+	}
+}
+
+func TestAFollowerNoticesARestore(t *testing.T) {
+	m := newMove(t)
+	m.commit(map[int]string{1: "+anne"})
+	s := m.synced()
+	var backup bytes.Buffer
+	check(t, m.kit.Local.Backup(t.Context(), &backup))
+	m.commit(map[int]string{2: "-anne"})
+	check(t, s.catchUp(t.Context()))
+	check(t, s.checkUnchanged(t.Context()))
+	_, err := m.kit.Local.Restore(t.Context(), &backup, authz.Author{}, true)
+	check(t, err)
+	if err := s.checkUnchanged(t.Context()); !errors.Is(err, errStale) {
+		t.Fatalf("got %v", err)
+	}
+	check(t, s.sync(t.Context()))
+	m.same()
+}
+
+func TestTheLastPassSaysWhatStillDiffers(t *testing.T) {
+	m := newMove(t)
+	m.commit(map[int]string{1: "+anne"})
+	m.addModel()
+	if r := m.once(); r.Status != Imported || r.StillChanging {
+		t.Fatalf("got %+v", r)
+	}
+	m.before = func(r *http.Request) int {
+		if strings.HasSuffix(r.URL.Path, "/check") && m.log[2] == nil {
+			m.commit(map[int]string{2: "+bob"})
+		}
+		return 0
+	}
+	if r := m.once(); r.Status != Imported || !r.StillChanging {
+		t.Errorf("during writes, got %+v", r)
+	}
+	m.models = m.models[1:]
+	if r := m.once(); r.Status != Failed || !strings.Contains(r.Error, "no longer has model "+newerID) {
+		t.Errorf("without a model, got %+v", r)
 	}
 }
 

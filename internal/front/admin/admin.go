@@ -21,6 +21,7 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "GET /admin/backup", service.Backup, rest.Strict, sendBackup)
 	rest.Route(m, "POST /admin/restore", service.Restore, readRestore, rest.Reply)
 
+	rest.Route(m, "GET /admin/imports", service.ListImports, rest.Strict, rest.Reply)
 	rest.Route(m, "GET /admin/imports/{store}", service.GetImport, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/imports/{store}", service.WriteImport, rest.Large[authz.ImportBatch]("send smaller batches"), rest.Reply)
 	rest.Route(m, "POST /admin/imports/{store}/keys", service.ListImported, rest.Strict, rest.Reply)
