@@ -26,6 +26,7 @@ var (
 )
 
 // preamble stands in for a second terminal, and for the go commands that would build or test this very program.
+// Its curl sends requests for the default admin port to the free port that the test's server took.
 const preamble = `set -eu
 trap 'echo "failed: $BASH_COMMAND"' ERR
 go() { case "$*" in "install ./cmd/toolgate" | "test "*) ;; "env GOPATH") echo "$HOME/go" ;; *) return 2 ;; esac; }
@@ -36,6 +37,7 @@ in_background() {
 	trap 'kill $gate; wait $gate; cat "$HOME/serve.log"' EXIT
 	until grep -q 'Try, in another terminal' "$HOME/serve.log"; do kill -0 $gate; sleep 0.05; done
 }
+curl() { command curl --connect-to "127.0.0.1:8080:$(toolgate status | sed -n 's|^admin *http://||p')" "$@"; }
 `
 
 // TestTheGuidesWorkAsWritten runs a page's sh blocks in one shell. Each command must succeed, unless its
@@ -46,6 +48,7 @@ func TestTheGuidesWorkAsWritten(t *testing.T) {
 	for page, given := range map[string]string{
 		"README.md": "", "docs/getting-started.md": "", "docs/modelling.md": "", "docs/cli.md": "", "docs/teams.md": "",
 		"docs/approvals.md": serving, "docs/audit.md": serving, "docs/rules.md": serving, "docs/tuples.md": serving,
+		"docs/authorization-server.md": "", "docs/authzen.md": serving, "docs/api.md": serving,
 	} {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
