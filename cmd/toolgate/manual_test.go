@@ -46,9 +46,9 @@ func TestTheGuidesWorkAsWritten(t *testing.T) {
 	// Each page has what it takes for granted.
 	const serving = "in_background serve\n"
 	for page, given := range map[string]string{
-		"README.md": "", "docs/getting-started.md": "", "docs/modelling.md": "", "docs/cli.md": "", "docs/teams.md": "",
+		"README.md": "", "docs/getting-started.md": "", "docs/modelling.md": "", "docs/teams.md": "",
 		"docs/approvals.md": serving, "docs/audit.md": serving, "docs/rules.md": serving, "docs/tuples.md": serving,
-		"docs/authorization-server.md": "", "docs/authzen.md": serving, "docs/api.md": serving,
+		"docs/authorization-server.md": "", "docs/authzen.md": serving, "docs/api.md": serving, "docs/cli.md": serving,
 	} {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
