@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	_ "github.com/toolgate/toolgate/internal/headroom" // tunes the collector
 	"github.com/toolgate/toolgate/internal/text/term"
 )
 
@@ -22,7 +23,6 @@ var errDenied = errors.New("denied")
 func main() { os.Exit(run()) }
 
 func run() int {
-	spareCollector()
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	ctx, stop := a.untilSignal()
 	defer stop()

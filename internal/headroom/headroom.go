@@ -1,4 +1,8 @@
-package main
+// Package headroom has the garbage collector run less often on a small heap. A program imports it for that effect alone.
+//
+// Go initializes it ahead of the large libraries, since it imports next to nothing. Those allocate about 10 MiB as they are
+// initialized, and collecting during that would take a third of each command's start.
+package headroom
 
 import (
 	"os"
@@ -15,8 +19,8 @@ const minHeadroom = 32 << 20
 // garbage gather before it runs: on a small heap, it would otherwise take a fifth of each call.
 var headroom []byte //nolint:unused // it only has to stay reachable
 
-// spareCollector leaves a collector alone that the operator has tuned.
-func spareCollector() {
+// init leaves a collector alone that the operator has tuned.
+func init() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		headroom = make([]byte, minHeadroom)
 		tuneAfterCollection(100)
