@@ -4,20 +4,18 @@ package authz
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/toolgate/toolgate/engine"
-	"github.com/toolgate/toolgate/model"
+	"github.com/toolgate/toolgate/internal/graph"
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// maxRecent is how many changed tuples are remembered. Past that, asking who they reach costs more than asking everyone anew.
-const maxRecent = 32
+// maxRecent is how many changed tuples are remembered. Each write copies them.
+const maxRecent = 256
 
 // stamps marks versions of things in memory. Unlike revisions, they never repeat in a process.
 var stamps atomic.Uint64
@@ -67,36 +65,38 @@ func (v *View) TupleRevision(userTypes ...string) (stamp uint64) {
 	return stamp
 }
 
-// MayDiffer reports whether any answer about a principal can differ from what an earlier view gives, now or later.
-// If it cannot tell, they may. The caller asks about objects of nestedType with their ancestors, which no stored tuple shows.
-func (v *View) MayDiffer(ctx context.Context, earlier *View, principal string, facts engine.Facts, nestedType string) bool {
+// Affected returns each principal about whom an answer can differ from what an earlier view gives, now or later.
+// It reads at most limit tuples. If it cannot tell, known is false, and anyone may be affected.
+// The caller asks about objects of nestedType with their ancestors, which no stored tuple shows.
+//
+// A tuple bears only on those to whom tuples lead from its user. Following all of them, whatever their relation and condition,
+// finds too many and never too few. A way that has been cut is found from the last deleted tuple on it.
+func (v *View) Affected(earlier *View, nestedType string, limit int) (names []string, known bool) {
 	now, then := v.history, earlier.history
 	changes := now.count - then.count
-	if v.remote || now.first != then.first || changes < 0 || changes > len(now.recent) || v.Model() != earlier.Model() {
-		return true
+	inMemory, ok := v.Graph.(graph.Walker)
+	if !ok || v.remote || now.first != then.first || changes < 0 || changes > len(now.recent) || v.Model() != earlier.Model() {
+		return nil, false
 	}
-	// The objects of the usersets that the changed tuples name, by type and relation. One list answers for all of a kind.
-	usersets := map[model.Allowed][]string{}
+	seen := map[string]bool{}
+	add := func(user string) {
+		if name, _, _ := strings.Cut(user, "#"); !seen[name] {
+			seen[name], names = true, append(names, name)
+		}
+	}
 	for _, k := range now.recent[len(now.recent)-changes:] {
-		objectType, _, _ := tuples.Split(k.Object)
-		switch typ, id, relation := tuples.Split(k.User); {
-		case relation == "":
-			if k.User == principal || id == "*" || len(v.Model().Followed(objectType, k.Relation)) > 0 {
-				return true
+		add(k.User)
+	}
+	for i := 0; i < len(names); i++ {
+		if typ, id, _ := tuples.Split(names[i]); id == "*" || typ == nestedType {
+			return nil, false
+		}
+		for t := range inMemory.Walk(tuples.Filter{Object: names[i]}) {
+			if limit--; limit < 0 {
+				return nil, false
 			}
-		case typ == nestedType:
-			return true
-		default:
-			kind := model.Allowed{Type: typ, Relation: relation}
-			usersets[kind] = append(usersets[kind], typ+":"+id)
+			add(t.User)
 		}
 	}
-	for kind, objects := range usersets {
-		// Unlike Check, a list tells whether the clock alone could bring the principal in.
-		held, err := v.ListObjects(ctx, engine.Query{User: principal, Relation: kind.Relation, Object: kind.Type, Facts: facts})
-		if err != nil || held.Conditional || slices.ContainsFunc(objects, func(object string) bool { return slices.Contains(held.IDs, object) }) {
-			return true
-		}
-	}
-	return false
+	return names, true
 }

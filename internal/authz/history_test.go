@@ -1,11 +1,9 @@
 package authz
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/internal/graph"
@@ -41,7 +39,7 @@ func TestAnswersDifferOnlyWhereTheyMay(t *testing.T) {
 		}
 		after := store(nil, removed)
 		for _, user := range g.Users {
-			if after.MayDiffer(t.Context(), before, user, facts, "resource") {
+			if mayAffect(before, after, user) {
 				continue
 			}
 			spared++
@@ -82,38 +80,44 @@ condition starting(now: timestamp, start: timestamp) {
 	joins := tuples.New("user:alice", "member", "team:eng")
 	joins.Condition = &tuples.Condition{Name: "starting", Context: tuples.Context{"start": "2030-01-01T00:00:00Z"}}
 	before, after := write(joins), write(tuples.New("team:eng#member", "can_use", "tool:s/t"))
-	facts := engine.Facts{Now: time.Date(2029, 1, 1, 0, 0, 0, 0, time.UTC)}
-	if !after.MayDiffer(t.Context(), before, "user:alice", facts, "resource") || after.MayDiffer(t.Context(), before, "user:bob", facts, "resource") {
+	if !mayAffect(before, after, "user:alice") || mayAffect(before, after, "user:bob") {
 		t.Error("the grant must reach alice, and not bob")
 	}
 }
 
-// A countingGraph counts the calls of ListObjects.
-type countingGraph struct {
-	Graph
-	lists int
-}
-
-func (g *countingGraph) ListObjects(ctx context.Context, q engine.Query) (engine.Objects, error) {
-	g.lists++
-	return g.Graph.ListObjects(ctx, q)
-}
-
-func TestGrantsToManyTeamsListThePrincipalsTeamsOnce(t *testing.T) {
+func TestAWriteAffectsOnlyThoseBelowItsUser(t *testing.T) {
 	t.Parallel()
 	store := newTestStore(model.Default())
-	before := store([]tuples.Tuple{tuples.New("user:alice", "member", fmt.Sprint("team:", maxRecent-1))}, nil)
-	var grants []tuples.Tuple
-	for i := range maxRecent {
-		grants = append(grants, tuples.New(fmt.Sprintf("team:%d#member", i), "grantee", "tool:s/t"))
-	}
-	after := store(grants, nil)
-	counted := &countingGraph{Graph: after.Graph}
-	after.Graph = counted
-	for user, want := range map[string]bool{"user:alice": true, "user:bob": false} {
-		counted.lists = 0
-		if got := after.MayDiffer(t.Context(), before, user, engine.Facts{}, "resource"); got != want || counted.lists != 1 {
-			t.Errorf("%s: got %v after %d lists, want %v after one", user, got, counted.lists, want)
+	last := store([]tuples.Tuple{
+		tuples.New("user:alice", "member", "team:web"), tuples.New("team:web#member", "member", "team:eng"), tuples.New("user:bob", "member", "team:hr"),
+	}, nil)
+	for _, c := range []struct {
+		user  string
+		limit int
+		want  string
+	}{
+		{"user:bob", 0, "[user:bob] true"},
+		{"team:eng#member", 2, "[team:eng team:web user:alice] true"},
+		{"team:eng#member", 1, "[] false"},
+		{"user:*", 100, "[] false"},
+		{"resource:fs/srv#reader", 100, "[] false"},
+	} {
+		next := store([]tuples.Tuple{tuples.New(c.user, "grantee", "tool:s/t")}, nil)
+		if got := fmt.Sprint(next.Affected(last, "resource", c.limit)); got != c.want {
+			t.Errorf("a grant to %s, within %d tuples: got %s, want %s", c.user, c.limit, got, c.want)
 		}
+		last = next
 	}
+	var many []tuples.Tuple
+	for i := range maxRecent + 1 {
+		many = append(many, tuples.New(fmt.Sprint("user:", i), "member", "team:hr"))
+	}
+	if _, known := store(many, nil).Affected(last, "resource", 1000); known {
+		t.Error("more tuples than are remembered must affect everyone")
+	}
+}
+
+func mayAffect(before, after *View, principal string) bool {
+	names, known := after.Affected(before, "resource", 1000)
+	return !known || slices.Contains(names, principal)
 }

@@ -4,6 +4,7 @@ package graph
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/toolgate/toolgate/engine"
@@ -25,6 +26,11 @@ type Graph interface {
 	With(ctx context.Context, o engine.Overlay) (Graph, error)
 }
 
+// A Walker is a Graph in memory, whose tuples can be read one at a time, without a copy of them all.
+type Walker interface {
+	Walk(f tuples.Filter) iter.Seq[tuples.Tuple]
+}
+
 // InMemory returns the Graph that answers from a view of the engine.
 func InMemory(v *engine.View) Graph { return memoryGraph{v} }
 
@@ -33,6 +39,8 @@ type memoryGraph struct{ *engine.View }
 func (g memoryGraph) Read(_ context.Context, f tuples.Filter) ([]tuples.Tuple, error) {
 	return slices.Collect(g.View.Read(f)), nil
 }
+
+func (g memoryGraph) Walk(f tuples.Filter) iter.Seq[tuples.Tuple] { return g.View.Read(f) }
 
 func (g memoryGraph) Names(_ context.Context, typ string) ([]string, error) {
 	return g.View.Names(typ), nil

@@ -29,6 +29,7 @@ type Agents struct {
 
 	mu           sync.Mutex
 	open         map[string]map[*Activity]*Stream // by principal; the stream is nil for a call
+	actingFor    map[string]map[*Stream]bool      // by the user that a stream's agent acts for
 	count        int
 	streamsEnded bool
 	idle         chan struct{} // made by Drain, and closed once nothing is open
@@ -60,6 +61,7 @@ var (
 func (s *Service) NewAgents(limits AgentLimits) *Agents {
 	ctx, stop := context.WithCancel(context.Background())
 	a := &Agents{service: s, limits: limits, process: rand.Text(), wake: make(chan struct{}, 1), stopWatch: stop, open: map[string]map[*Activity]*Stream{}}
+	a.actingFor = map[string]map[*Stream]bool{}
 	a.feeds.held, a.waiting.each.held, a.waiting.waiters = map[string]int{}, map[string]int{}, map[string]*waiter{}
 	go a.watch(ctx)
 	return a
@@ -111,9 +113,12 @@ func (activity *Activity) Cancel(cause error) { activity.cancel(cause) }
 // End closes the activity. Call it once.
 func (activity *Activity) End() {
 	activity.cancel(nil)
-	a, principal := activity.agents, activity.caller.Principal
+	a, principal, user := activity.agents, activity.caller.Principal, activity.caller.User
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if delete(a.actingFor[user], a.open[principal][activity]); len(a.actingFor[user]) == 0 {
+		delete(a.actingFor, user)
+	}
 	if delete(a.open[principal], activity); len(a.open[principal]) == 0 {
 		delete(a.open, principal)
 	}
@@ -137,6 +142,22 @@ func (a *Agents) snapshot() map[*Activity]*Stream {
 		maps.Copy(all, own)
 	}
 	return all
+}
+
+// streamsOf returns the streams of these principals, and of the agents that act for them.
+func (a *Agents) streamsOf(principals []string) map[*Stream]bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	streams := map[*Stream]bool{}
+	for _, principal := range principals {
+		maps.Copy(streams, a.actingFor[principal])
+		for _, stream := range a.open[principal] {
+			if stream != nil {
+				streams[stream] = true
+			}
+		}
+	}
+	return streams
 }
 
 // Cancel ends the activity with this id in a principal's session or, if id is nil, all that the session has open.

@@ -19,9 +19,11 @@ type Stream struct {
 	ctx      context.Context
 	kinds    []catalog.Kind
 
-	// Only the watcher uses these. Each stream has its own basis, since the catalog and the view may move during a sweep.
-	basis   basis
-	settled bool // only a change of the store, the catalog or the config can change its lists
+	// Only the watcher uses these. The catalog and the setup are those that its lists were last made from.
+	catalog *catalog.Snapshot
+	setup   *Setup
+	stale   bool // a write may have changed its lists
+	timed   bool // the next tick must make them again
 
 	mu    sync.Mutex
 	feeds map[Topic]*feed
@@ -42,7 +44,7 @@ type StreamOptions struct {
 
 // NewStream notes the caller's lists as they are now, unless the client knows older ones. The context is the activity's.
 func (activity *Activity) NewStream(ctx context.Context, r AgentRequest, o StreamOptions) *Stream {
-	s := &Stream{StreamOptions: o, activity: activity, ctx: ctx, feeds: map[Topic]*feed{}}
+	s := &Stream{StreamOptions: o, stale: true, activity: activity, ctx: ctx, feeds: map[Topic]*feed{}}
 	if o.Tools {
 		s.kinds = append(s.kinds, catalog.Tools)
 	}
@@ -68,6 +70,12 @@ func (s *Stream) Watch() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.open[s.activity.caller.Principal][s.activity] = s
+	if user := s.activity.caller.User; user != "" {
+		if a.actingFor[user] == nil {
+			a.actingFor[user] = map[*Stream]bool{}
+		}
+		a.actingFor[user][s] = true
+	}
 	if a.streamsEnded {
 		s.activity.cancel(ErrShutdown)
 	}

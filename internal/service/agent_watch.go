@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/catalog"
@@ -15,15 +14,19 @@ import (
 
 // This file is the watcher: the one goroutine that a write wakes, however many agents are connected.
 // It tells streams when their lists change, ends whatever a revoked credential has open, and keeps the rest alive.
+// A change goes first to the streams that it affects. Then a round checks every credential, since that is cheap.
 
 const (
 	// watchTick is how often the watcher looks at what the clock alone can change.
 	watchTick = time.Second
-	// After a sweep, the watcher pauses for pauseFactor times as long as that took.
+	// After a round, or after following a change, the watcher does not do that again for pauseFactor times as long as that took.
 	// So a burst of writes makes one notification, and a steady flow of them takes a bounded share of one core.
 	pauseFactor = 4
 	minPause    = 20 * time.Millisecond
 	maxPause    = 2 * time.Second
+	// tuplesPerList is about how many tuples can be read in the time that one caller's list takes.
+	// It bounds the search for those whom a change affects, which must not cost more than listing for all.
+	tuplesPerList = 100
 )
 
 var changedMethod = map[catalog.Kind]string{
@@ -31,57 +34,127 @@ var changedMethod = map[catalog.Kind]string{
 	catalog.Resources: wire.ResourcesChanged, catalog.Templates: wire.ResourcesChanged,
 }
 
+type watcher struct {
+	agents  *Agents
+	changed <-chan struct{}
+	// followed is the view up to which each change has been brought to the streams that it affects. After a fault it is nil.
+	followed *authz.View
+	// followAt is the end of the pause after that.
+	followAt time.Time
+	// recheckDue is set from a change until the start of the round that checks every credential.
+	recheckDue bool
+}
+
 func (a *Agents) watch(ctx context.Context) {
-	ticker := time.NewTicker(watchTick)
-	defer ticker.Stop()
-	changed := a.service.Changed()
-	for {
-		s, ticked := sweep{agents: a, requests: map[identity.Credentials]AgentRequest{}, listings: map[listingKey]gate.Listing{}}, false
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-			changed, s.afterChange = a.service.Changed(), true
-		case <-ticker.C:
-			ticked = true
-		case <-a.wake:
+	w := watcher{agents: a, changed: a.service.Changed()}
+	for nextTick := time.Now().Add(watchTick); ctx.Err() == nil; {
+		if !w.recheckDue {
+			select {
+			case <-ctx.Done():
+			case <-w.changed:
+				w.followChange(ctx)
+			case <-time.After(time.Until(nextTick)):
+			case <-a.wake:
+			}
 		}
 		start := time.Now()
-		for activity, stream := range a.snapshot() {
-			s.visit(ctx, activity, stream)
-		}
-		if pause := pauseFactor * time.Since(start); ticked {
-			ticker.Reset(max(watchTick, pause))
+		ticked := !start.Before(nextTick)
+		if w.round(ctx, ticked); ticked {
+			nextTick = time.Now().Add(max(watchTick, pauseFactor*time.Since(start)))
 		} else {
-			time.Sleep(min(max(minPause, pause), maxPause))
+			w.pause(ctx, pauseAfter(start))
 		}
 	}
 }
 
-// A basis is all that lists follow from, but for the clock.
-type basis struct {
-	view    *authz.View
-	catalog *catalog.Snapshot
-	setup   *Setup
+func pauseAfter(start time.Time) time.Duration {
+	return min(max(minPause, pauseFactor*time.Since(start)), maxPause)
 }
 
-// mayDiffer reports whether what has changed since the basis can bear on a caller. Most writes bear on few callers.
-func (b basis) mayDiffer(ctx context.Context, r AgentRequest) bool {
-	differs := func(who string) bool {
-		return who != "" && r.View.MayDiffer(ctx, b.view, who, engine.Facts{Now: r.Now}, "resource")
+// round visits all that is open. A change that comes meanwhile does not wait for its end.
+func (w *watcher) round(ctx context.Context, ticked bool) {
+	s := w.agents.newSweep(w.recheckDue, ticked)
+	w.recheckDue = false
+	for activity, stream := range w.agents.snapshot() {
+		select {
+		case <-w.changed:
+			if !time.Now().Before(w.followAt) {
+				w.followChange(ctx)
+				s = w.agents.newSweep(s.recheckAll, ticked) // no stream may be listed on a view older than the one followed
+			}
+		default:
+		}
+		s.visit(ctx, activity, stream)
 	}
-	return b.catalog != r.Catalog || b.setup != r.Setup || differs(r.Caller.Principal) || differs(r.Caller.User)
 }
 
-// A sweep looks once at all that is open, on one view. Activities with the same credentials share its answers.
+// pause waits between two rounds, and follows changes meanwhile.
+func (w *watcher) pause(ctx context.Context, length time.Duration) {
+	for end := time.Now().Add(length); time.Now().Before(end); {
+		select {
+		case <-w.changed:
+			w.followChange(ctx)
+		case <-time.After(time.Until(end)):
+		}
+	}
+}
+
+// followChange visits the streams whose lists the latest writes can bear on, which are few for most writes.
+// If they can bear on any, it leaves them all to the next round.
+func (w *watcher) followChange(ctx context.Context) {
+	time.Sleep(time.Until(w.followAt))
+	start := time.Now()
+	w.changed, w.recheckDue = w.agents.service.Changed(), true
+	if names, known := w.advance(ctx); known {
+		s := w.agents.newSweep(true, false)
+		for stream := range w.agents.streamsOf(names) {
+			stream.stale = true
+			s.visit(ctx, stream.activity, stream)
+		}
+	} else {
+		for _, stream := range w.agents.snapshot() {
+			if stream != nil {
+				stream.stale = true
+			}
+		}
+	}
+	w.followAt = time.Now().Add(pauseAfter(start))
+}
+
+// advance moves to the newest view, and returns whom the writes since the last one affect.
+func (w *watcher) advance(ctx context.Context) (names []string, known bool) {
+	earlier, open := w.followed, w.agents.Count()
+	if w.followed = nil; open == 0 {
+		return nil, false
+	}
+	view, err := w.agents.service.Store.View(ctx)
+	if err != nil {
+		return nil, false
+	}
+	// A request's view has the catalog's tuples as this replica's config makes them.
+	r, err := w.agents.service.Setup().Gate.DryRunAs(new(identity.Caller), view)
+	if err != nil {
+		return nil, false
+	}
+	if w.followed = r.View; earlier == nil {
+		return nil, false
+	}
+	return r.View.Affected(earlier, "resource", tuplesPerList*open)
+}
+
+// A sweep visits activities on one view. Those with the same credentials share its answers.
 type sweep struct {
 	agents *Agents
-	// Without afterChange, it looks only at what is new, or depends on the clock.
-	afterChange bool
-	view        *authz.View
-	failed      bool
-	requests    map[identity.Credentials]AgentRequest
-	listings    map[listingKey]gate.Listing
+	// It always looks at what is new or stale. With recheckAll it also checks every credential, and with ticked it makes the timed lists.
+	recheckAll, ticked bool
+	view               *authz.View
+	failed             bool
+	requests           map[identity.Credentials]AgentRequest
+	listings           map[listingKey]gate.Listing
+}
+
+func (a *Agents) newSweep(recheckAll, ticked bool) *sweep {
+	return &sweep{agents: a, recheckAll: recheckAll, ticked: ticked, requests: map[identity.Credentials]AgentRequest{}, listings: map[listingKey]gate.Listing{}}
 }
 
 type listingKey struct {
@@ -104,10 +177,10 @@ func (s *sweep) visit(ctx context.Context, activity *Activity, stream *Stream) {
 		}
 		return
 	}
-	if !s.afterChange && activity.checked && (stream == nil || stream.settled) {
+	due := !activity.checked || stream != nil && (stream.stale || s.ticked && stream.timed)
+	if !due && !s.recheckAll {
 		return
 	}
-	current := activity.checked && s.afterChange
 	if activity.checked = false; s.failed && s.view == nil {
 		return // the database is down, and the next tick tries again
 	}
@@ -118,12 +191,13 @@ func (s *sweep) visit(ctx context.Context, activity *Activity, stream *Stream) {
 	case errors.Is(err, identity.ErrUnavailable): // the next tick tries again, and other callers do not depend on this issuer
 	case err != nil:
 		s.failed = true
-	case stream != nil:
-		last := stream.basis
-		if stream.basis = (basis{r.View, r.Catalog, r.Setup}); !current || last.mayDiffer(ctx, r) {
-			stream.updateFeeds(ctx, r)
-			stream.settled = !s.compareLists(ctx, stream, r)
-		}
+	case stream == nil:
+	case due || stream.catalog != r.Catalog || stream.setup != r.Setup:
+		stream.catalog, stream.setup = r.Catalog, r.Setup
+		stream.updateFeeds(ctx, r)
+		// A reload can give a key to another principal, under whose name no change finds the stream.
+		changedHands := r.Caller.Principal != activity.caller.Principal || r.Caller.User != activity.caller.User
+		stream.stale, stream.timed = false, s.compareLists(ctx, stream, r) || changedHands
 	}
 }
 
