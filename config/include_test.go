@@ -67,6 +67,27 @@ func TestAGlobNeedsADirectoryOfItsOwn(t *testing.T) {
 	}
 }
 
+// Whatever a team writes in its file, the other servers stay as they are, and a fault names the team's file.
+func FuzzIncludedFile(f *testing.F) {
+	f.Add("servers: {team: {command: x, rules: [{tools: [a], approval: true}]}}")
+	f.Add("servers: {main: {command: y}, other: &a {url: '${UNSET}'}, b: *a}")
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		saveAll(t, dir, FileName, "include: [t/*]\nservers: {main: {command: main}}", "t/other", "servers: {other: {command: other}}", "t/team", "servers: {}")
+		running := loadDir(t, dir)
+		saveAll(t, dir, "t/team", text+"\n")
+		c := loadDir(t, dir).MergeIncluded(running, nil)
+		for name, file := range map[string]string{"main": "", "other": "t/other"} {
+			if s := c.Servers[name]; s == nil || s.Command != name || c.FileOf(name) != file {
+				t.Fatalf("%s is now %+v, from %q", name, s, c.FileOf(name))
+			}
+		}
+		if err := c.IncludeFault(); err != nil && !strings.HasPrefix(err.Error(), "an included file is not in force: t/team") {
+			t.Fatal(err)
+		}
+	})
+}
+
 func TestAFaultStaysInItsFile(t *testing.T) {
 	dir := t.TempDir()
 	saveAll(t, dir, FileName, "include: [t/*]", "t/good", "servers: {good: {command: x}}", "outside", "servers: {out: {command: x}}",

@@ -51,24 +51,32 @@ func (n *names) nameOf(address netip.Addr) string {
 	return address.String()
 }
 
-// answerQueries gives every name an IPv4 address, and no other record.
 func (n *names) answerQueries(conn *net.UDPConn) {
 	for packet := make([]byte, 1500); ; {
 		size, from, err := conn.ReadFromUDPAddrPort(packet)
-		var m dnsmessage.Message
-		if err != nil || m.Unpack(packet[:size]) != nil || m.Response || len(m.Questions) != 1 {
+		if err != nil {
 			continue
 		}
-		m.Response, m.RecursionAvailable, m.Answers, m.Authorities, m.Additionals = true, true, nil, nil, nil
-		if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
-			if address, ok := n.addressOf(strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))); ok {
-				m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: 3600}, Body: &dnsmessage.AResource{A: address}}}
-			} else {
-				m.RCode = dnsmessage.RCodeServerFailure
-			}
-		}
-		if answer, err := m.Pack(); err == nil {
+		if answer, ok := n.answer(packet[:size]); ok {
 			_, _ = conn.WriteToUDPAddrPort(answer, from) // the program asks again
 		}
 	}
+}
+
+// answer gives every name an IPv4 address, and no other record.
+func (n *names) answer(query []byte) (_ []byte, ok bool) {
+	var m dnsmessage.Message
+	if m.Unpack(query) != nil || m.Response || len(m.Questions) != 1 {
+		return nil, false
+	}
+	m.Response, m.RecursionAvailable, m.Answers, m.Authorities, m.Additionals = true, true, nil, nil, nil
+	if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
+		if address, ok := n.addressOf(strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))); ok {
+			m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: 3600}, Body: &dnsmessage.AResource{A: address}}}
+		} else {
+			m.RCode = dnsmessage.RCodeServerFailure
+		}
+	}
+	answer, err := m.Pack()
+	return answer, err == nil
 }

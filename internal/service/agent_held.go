@@ -141,12 +141,7 @@ func (c *Call) askOnRetry(ctx context.Context, r *approval.Request) bool {
 // takeReply passes on a client's result for an elicitation. Only a form that was accepted with a choice answers anything.
 // It returns the request as that leaves it, or nil if it is gone.
 func (c *Call) takeReply(ctx context.Context, asked approval.Asked, result jsontext.Value) *approval.Request {
-	var choice string
-	reply := wire.Split(result)
-	if action, _ := reply.Text("action"); action == "accept" {
-		choice, _ = reply.Object("content").Text("answer")
-	}
-	r := c.Request
+	r, choice := c.Request, choiceIn(result)
 	// A question can stay on a screen after its request has been answered elsewhere, or with another call's.
 	if choice == approval.Deny {
 		c.denied = &approval.Request{ID: asked.ID, Kind: approval.ForCall, By: r.Caller.AnswersFor}
@@ -159,6 +154,15 @@ func (c *Call) takeReply(ctx context.Context, asked approval.Asked, result jsont
 		return &approval.Request{ID: asked.ID, State: approval.Pending}
 	}
 	return outcome.Request
+}
+
+// choiceIn returns what the person chose in a client's reply, or "" if they did not accept the form.
+func choiceIn(result jsontext.Value) (choice string) {
+	reply := wire.Split(result)
+	if action, _ := reply.Text("action"); action == "accept" {
+		choice, _ = reply.Object("content").Text("answer")
+	}
+	return choice
 }
 
 // elicitation returns the params that ask a question. A client that accepts forms by itself cannot fill in a required field,

@@ -73,6 +73,28 @@ func FuzzFuture(f *testing.F) {
 	})
 }
 
+// What is read can be stored and printed, and then reads the same. A period never ends before it starts.
+func FuzzTimeReadsBack(f *testing.F) {
+	for _, seed := range []string{"1.5w2h", "25.11.2031, 3:04 pm +0100", "yesterday 9:30", "2027-03-01T12:00:00.5-07:00"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := Duration(text); err == nil && d >= time.Second {
+			if again, err := Duration(Short(d)); err != nil || again != d.Truncate(time.Second) {
+				t.Fatalf("%q is %v, which reads back as %v, %v", text, d, again, err)
+			}
+		}
+		since, err := Since(text, now)
+		if err != nil {
+			return
+		}
+		until, _ := Until(text, now)
+		if again, err := Date(since.Format(time.RFC3339Nano)); err != nil || !again.Equal(since) || until.Before(since) {
+			t.Fatalf("%q is from %v until %v, and reads back as %v, %v", text, since, until, again, err)
+		}
+	})
+}
+
 func TestOneDateAsBothEndsIsThatDay(t *testing.T) {
 	paris, err := time.LoadLocation("Europe/Paris")
 	if err != nil {
