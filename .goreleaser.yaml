@@ -14,7 +14,8 @@ builds:
 archives:
   - formats: [tar.gz]
     files:
-      [README.md, CHANGELOG.md, docs/*, config/*.schema.json, deploy/apparmor/toolgate, deploy/nginx.conf, deploy/alerts.yaml, deploy/helm,
+      [README.md, CHANGELOG.md, CONTRIBUTING.md, SECURITY.md, docs/*, config/*.schema.json,
+       deploy/apparmor/toolgate, deploy/nginx.conf, deploy/alerts.yaml, deploy/helm,
        {src: internal/front/console/page/preact/LICENSE, dst: licenses/preact.txt}]
 
 checksum:

@@ -63,10 +63,10 @@ func anchors(page string) (all []string) {
 }
 
 func TestEachPageIsInTheIndexAndUsesRealCommands(t *testing.T) {
-	index := readPage(t, "README.md")
+	index := readPage(t, "docs/README.md")
 	for _, page := range pages() {
-		if filepath.Dir(page) == "docs" && !strings.Contains(index, "]("+page+")") {
-			t.Errorf("the README does not link to %s", page)
+		if dir, name := filepath.Split(page); dir == "docs/" && name != "README.md" && !strings.Contains(index, "]("+name+")") {
+			t.Errorf("docs/README.md does not link to %s", page)
 		}
 		for _, block := range fenced.FindAllStringSubmatch(readPage(t, page), -1) {
 			if block[1] == "sh" {
