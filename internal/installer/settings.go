@@ -69,18 +69,36 @@ func hostsIn(settings ...string) (hosts []tuples.Host) {
 // loginsFor returns the entries of the user's .netrc that are for some hosts.
 func loginsFor(needs *program.Needs, hosts []tuples.Host) (string, error) {
 	text, err := readSettings(cmp.Or(userVariables(needs).Get("NETRC"), needs.Home+"/.netrc"))
-	var kept []string
-	wanted := false
-	for rest := strings.Fields(comment.ReplaceAllString(text, "")); len(rest) > 1; rest = rest[2:] {
-		if rest[0] == "default" { // it comes last
-			break
-		} else if rest[0] == "machine" {
-			named, _ := tuples.ParseHost(rest[1]) // one that is no host matches none
-			wanted = slices.ContainsFunc(hosts, func(host tuples.Host) bool { return host.Name == named.Name })
+	var kept strings.Builder
+	for _, entry := range netrcEntries(text) {
+		if len(entry) < 2 || entry[0] != "machine" {
+			continue
 		}
-		if wanted {
-			kept = append(kept, rest[0]+" "+rest[1]+"\n")
+		named, _ := tuples.ParseHost(entry[1]) // one that is no host matches none
+		if slices.ContainsFunc(hosts, func(host tuples.Host) bool { return host.Name == named.Name }) {
+			for pair := range slices.Chunk(entry, 2) {
+				kept.WriteString(strings.Join(pair, " ") + "\n")
+			}
 		}
 	}
-	return strings.Join(kept, ""), err
+	return kept.String(), err
+}
+
+var netrcWord = regexp.MustCompile(`"(?:\\.|[^"\\])*"|\S+`)
+
+// netrcEntries returns the words of each entry. A word that starts an entry does so unless it is the value of a key on the same line,
+// so an entry with a word too many or too few does not take in the next one's password.
+func netrcEntries(text string) (entries [][]string) {
+	for line := range strings.Lines(comment.ReplaceAllString(text, "")) {
+		isValue := false
+		for _, word := range netrcWord.FindAllString(line, -1) {
+			key := strings.ToLower(word)
+			if entries == nil || !isValue && slices.Contains([]string{"machine", "default", "macdef"}, key) {
+				entries = append(entries, nil)
+			}
+			entries[len(entries)-1] = append(entries[len(entries)-1], word)
+			isValue = !isValue && slices.Contains([]string{"login", "password", "account"}, key)
+		}
+	}
+	return entries
 }

@@ -37,6 +37,21 @@ func TestAnInstallerGetsOnlyItsRegistriesLogins(t *testing.T) {
 	}
 }
 
+func TestAnOddEntryInANetrcDoesNotTakeInTheNext(t *testing.T) {
+	needs := &program.Needs{Home: t.TempDir()}
+	for entry, want := range map[string]string{
+		`login a password "b \" c"`:      "login a\n" + `password "b \" c"` + "\n",
+		"login default password machine": "login default\npassword machine\n",
+		"login a password":               "login a\npassword\n",
+		"login a\nmacdef init\ncd /a\n":  "login a\n",
+	} {
+		testkit.WriteFile(t, needs.Home, ".netrc", "machine index.example "+entry+"\nmachine bank.example login me password secret\n")
+		if got, err := loginsFor(needs, hostsIn("https://index.example")); err != nil || got != "machine index.example\n"+want {
+			t.Errorf("%q: got %q, %v", entry, got, err)
+		}
+	}
+}
+
 func TestOptionsEndAtThePackage(t *testing.T) {
 	for command, want := range map[string]string{
 		"-qq --no-cache --with a --python=3.13 pkg --with b": "[-qq --no-cache --with=a --python=3.13] [pkg --with b]",
