@@ -3,6 +3,7 @@
 package timetext
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -57,7 +58,15 @@ var (
 // If the year is last, day and month may come in either order, as long as only one date can be meant.
 func Date(text string) (time.Time, error) {
 	t, _, err := dateIn(text, time.UTC)
-	return t.UTC(), err
+	return inUTC(t, err)
+}
+
+// inUTC converts the result of reading a date. It refuses a moment that RFC 3339, in which moments are sent and stored, cannot hold.
+func inUTC(t time.Time, err error) (time.Time, error) {
+	if t = t.UTC(); err == nil && (t.Year() < 0 || t.Year() > 9999) {
+		return time.Time{}, errors.New("in UTC, that date is outside the years 0 to 9999: give a nearer one")
+	}
+	return t, err
 }
 
 // dateIn is [Date] for another zone than UTC. It also reports whether the text has no time of day.
@@ -94,7 +103,7 @@ func dateIn(text string, place *time.Location) (_ time.Time, wholeDay bool, _ er
 // Future reads a moment after now, as for --expires: a length of time from now, or a date.
 func Future(text string, now time.Time) (time.Time, error) {
 	t, _, err := moment(text, now.UTC(), 1)
-	if t = t.UTC(); err == nil && !t.After(now) {
+	if t, err = inUTC(t, err); err == nil && !t.After(now) {
 		return time.Time{}, fmt.Errorf("%s has passed: give a later date, or a length of time such as 30d", t.Format(time.RFC3339))
 	}
 	return t, err
@@ -103,7 +112,7 @@ func Future(text string, now time.Time) (time.Time, error) {
 // Since reads the start of a period: a length of time before now, or a date. One with no zone is in now's.
 func Since(text string, now time.Time) (time.Time, error) {
 	t, _, err := moment(text, now, -1)
-	return t.UTC(), err
+	return inUTC(t, err)
 }
 
 // Until is [Since] for the last instant of a period, so a date alone includes its day.
@@ -112,7 +121,7 @@ func Until(text string, now time.Time) (time.Time, error) {
 	if wholeDay {
 		t = t.AddDate(0, 0, 1).Add(-time.Nanosecond)
 	}
-	return t.UTC(), err
+	return inUTC(t, err)
 }
 
 // nearDay matches today or yesterday, a time of day, or both.

@@ -40,6 +40,9 @@ func TestFuture(t *testing.T) {
 		"25.11.20311":                 "is not a date",
 		"2027-02-30":                  "neither",
 		"2026-12-31":                  "has passed",
+		"9999-12-31T23:59:59Z":        "9999-12-31T23:59:59Z",
+		"9999-12-31T23:59:59-05:00":   "outside the years",
+		"0000-01-01 00:00+01":         "outside the years",
 		"30":                          "neither",
 		"-1h":                         "neither",
 		"0s":                          "neither",
@@ -75,7 +78,7 @@ func FuzzFuture(f *testing.F) {
 
 // What is read can be stored and printed, and then reads the same. A period never ends before it starts.
 func FuzzTimeReadsBack(f *testing.F) {
-	for _, seed := range []string{"1.5w2h", "25.11.2031, 3:04 pm +0100", "yesterday 9:30", "2027-03-01T12:00:00.5-07:00"} {
+	for _, seed := range []string{"1.5w2h", "25.11.2031, 3:04 pm +0100", "yesterday 9:30", "2027-03-01T12:00:00.5-07:00", "9999-12-31 23:00-05"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -88,8 +91,8 @@ func FuzzTimeReadsBack(f *testing.F) {
 		if err != nil {
 			return
 		}
-		until, _ := Until(text, now)
-		if again, err := Date(since.Format(time.RFC3339Nano)); err != nil || !again.Equal(since) || until.Before(since) {
+		until, late := Until(text, now)
+		if again, err := Date(since.Format(time.RFC3339Nano)); err != nil || !again.Equal(since) || late == nil && until.Before(since) {
 			t.Fatalf("%q is from %v until %v, and reads back as %v, %v", text, since, until, again, err)
 		}
 	})
