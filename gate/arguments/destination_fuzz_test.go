@@ -39,6 +39,8 @@ func FuzzDestination(f *testing.F) {
 func FuzzIgnoredNames(f *testing.F) {
 	f.Add("*.{pem,k{ey,s}}", "a.key")
 	f.Add(`\{a,b\}`, "a")
+	f.Add(`{a\,b,c\}}`, "a,b")
+	f.Add(`a\\{b,c}`, `a\b`)
 	f.Fuzz(func(t *testing.T, glob, name string) {
 		// Expanding can join stars into **, so that is left to the names of one segment, where it means the same.
 		if !doublestar.ValidatePattern(glob) || strings.Count(glob, ",") > 8 || strings.Count(glob, "*") > 4 || name == "" || strings.Contains(glob+name, "/") {

@@ -94,19 +94,26 @@ func (f *Files) BlockedPaths() (paths []string) {
 	return paths
 }
 
-// innerBraces matches alternatives that hold no others, such as {pem,key}, with the character before them.
-var innerBraces = regexp.MustCompile(`(^|[^\\])\{([^{}]*)\}`)
+// braceSyntax matches the characters that make alternatives, such as {pem,key}, and each escaped character, which does not.
+var braceSyntax = regexp.MustCompile(`(?s)\\.|[{,}]`)
 
 // expandBraces returns a glob for each alternative, since git knows none.
 func expandBraces(glob string) (globs []string) {
-	at := innerBraces.FindStringSubmatchIndex(glob)
-	if at == nil {
-		return []string{glob}
+	var marks []int // the last opening brace, and the commas since
+	for _, at := range braceSyntax.FindAllStringIndex(glob, -1) {
+		switch c := glob[at[0]]; {
+		case c == '{':
+			marks = []int{at[0]}
+		case c == ',' && marks != nil:
+			marks = append(marks, at[0])
+		case c == '}' && marks != nil:
+			for i, end := range append(marks[1:], at[0]) {
+				globs = append(globs, expandBraces(glob[:marks[0]]+glob[marks[i]+1:end]+glob[at[1]:])...)
+			}
+			return globs
+		}
 	}
-	for alternative := range strings.SplitSeq(glob[at[4]:at[5]], ",") {
-		globs = append(globs, expandBraces(glob[:at[3]]+alternative+glob[at[1]:])...)
-	}
-	return globs
+	return []string{glob}
 }
 
 // IsClosed reports whether a file is, or leads to, a secret or something that no grant opens.
