@@ -94,6 +94,8 @@ type Consistency uint8
 const (
 	Consistent      Consistency = iota
 	MinimizeLatency             // at most a second behind
+	// SinceView is for a request that has taken a [View] since it arrived. Memory already holds every write that it must see.
+	SinceView
 )
 
 // AssertionsKind is the kind of record that holds a model's assertions, in the database and in the audit log.

@@ -100,7 +100,11 @@ func (r *Request) graph(ctx context.Context, modelID string, c Consistency) (aut
 	if v := r.takenView; v != nil && store == r.service.Store.ID() && (modelID == "" || modelID == v.Model().ID) {
 		return v.Graph, nil
 	}
-	graph, err := backend.Graph(ctx, store, modelID, authz.Consistency(c))
+	consistency := authz.Consistency(c)
+	if r.takenView != nil {
+		consistency = authz.SinceView // so that a request with a key waits for the database once, and not twice
+	}
+	graph, err := backend.Graph(ctx, store, modelID, consistency)
 	if errors.Is(err, authz.ErrNoStore) || errors.Is(err, authz.ErrNoModel) {
 		return nil, missingModel(store, modelID)
 	}

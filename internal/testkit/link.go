@@ -7,12 +7,17 @@ import (
 	"net/url"
 	"sync"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Link is the network between a server and its PostgreSQL, for a test to break.
 type Link struct {
 	// URL reaches the database through the link.
 	URL string
+	// Delay, if it is set before the first connection, is added to each round trip.
+	Delay time.Duration
 
 	mu    sync.Mutex
 	down  bool
@@ -71,12 +76,20 @@ func (l *Link) carry(client net.Conn, target string) {
 	}()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := client.Read(buffer)
+		pause(l.Delay)
 		if l.springs(buffer[:n]) {
 			client.Close()
 		}
 		if _, failed := (wire{l, server}).Write(buffer[:n]); err != nil || failed != nil {
 			return
 		}
+	}
+}
+
+// pause is time.Sleep to within microseconds. Go's timers can be a millisecond late.
+func pause(d time.Duration) {
+	for end := time.Now().Add(d); d > 0; d = time.Until(end) {
+		_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(int64(d)))) // a signal ends it early
 	}
 }
 

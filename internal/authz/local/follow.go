@@ -132,7 +132,8 @@ func (l *Backend) current(ctx context.Context, c authz.Consistency) (*state, err
 	if err := l.db.Replaced(); err != nil {
 		return nil, err // no revocation can be stored, so nothing is allowed
 	}
-	if l.mayLag() && (c != authz.MinimizeLatency || l.follower.lag() >= maxStaleness || l.inDoubt.Load()) {
+	freshEnough := c == authz.SinceView || c == authz.MinimizeLatency && l.follower.lag() < maxStaleness
+	if l.mayLag() && (!freshEnough || l.inDoubt.Load()) {
 		if err := l.follower.await(ctx); err != nil {
 			return nil, err
 		}

@@ -65,6 +65,20 @@ func TestAWriteHoldsOnEveryReplicaAtOnce(t *testing.T) {
 	<-changed
 }
 
+func TestAViewBringsEveryStoreUpToDate(t *testing.T) {
+	t.Parallel()
+	database := need.Postgres(t)
+	link := testkit.NewLink(t, database)
+	a, b := open(t, database), open(t, link.URL)
+	store, modelID := a.newStore("other", alice)
+	b.view()
+	link.Cut()
+	_, err := b.Graph(t.Context(), store, modelID, authz.SinceView)
+	check(t, err)
+	_, err = b.Graph(t.Context(), store, modelID, authz.Consistent)
+	refused(t, err, authz.ErrUnavailable)
+}
+
 func TestALostDatabaseRefusesAndRecovers(t *testing.T) {
 	t.Parallel()
 	database, ctx := need.Postgres(t), t.Context()
