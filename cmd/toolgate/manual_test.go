@@ -49,6 +49,7 @@ func TestTheGuidesWorkAsWritten(t *testing.T) {
 		"README.md": "", "docs/getting-started.md": "", "docs/modelling.md": "", "docs/teams.md": "",
 		"docs/approvals.md": serving, "docs/audit.md": serving, "docs/rules.md": serving, "docs/tuples.md": serving,
 		"docs/authorization-server.md": "", "docs/authzen.md": serving, "docs/api.md": serving, "docs/cli.md": serving,
+		"docs/company.md": "", "docs/identity.md": serving,
 	} {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
