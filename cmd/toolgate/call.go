@@ -45,7 +45,7 @@ func (a *app) callCommand() *cobra.Command {
 			}
 			o.HTTP, o.Locate = own.HTTP, func(context.Context) (string, error) { return own.GateURL, nil }
 			o.Intent = strings.Join(strings.Fields(o.Intent), " ") // a header is one line
-			response, err := relay.Call(cmd.Context(), o, tool, jsontext.Value(args))
+			response, err := relay.Call(cmd.Context(), o, tool, jsontext.Value(args), func(message string) { a.note("%s", message) })
 			if err != nil {
 				return err
 			}

@@ -209,8 +209,15 @@ func (c *gateClient) requestModern(ctx context.Context, sent outgoing, pass func
 }
 
 // Call calls a tool as a modern client, and returns the gate's response. It does not wait for a gate that is not running.
-func Call(ctx context.Context, o Options, tool string, args jsontext.Value) (*wire.Message, error) {
+// progress gets each new message about the call, such as why it is held.
+func Call(ctx context.Context, o Options, tool string, args jsontext.Value, progress func(string)) (*wire.Message, error) {
 	meta := wire.Object{}.Set(wire.MetaVersion, wire.Quote(wire.ModernVersion)).Set(wire.MetaCapabilities, jsontext.Value("{}"))
-	params := wire.Object{}.Set("name", wire.Quote(tool)).Set("arguments", args).SetMeta(meta)
-	return (&gateClient{Options: o, noWait: true}).requestModern(ctx, newOutgoing(ownID, wire.CallTool, params), func(*wire.Message) {})
+	params := wire.Object{}.Set("name", wire.Quote(tool)).Set("arguments", args).SetMeta(meta.Set(wire.MetaProgress, wire.Quote("call")))
+	var last string
+	return (&gateClient{Options: o, noWait: true}).requestModern(ctx, newOutgoing(ownID, wire.CallTool, params), func(m *wire.Message) {
+		if message, ok := m.Params.Text("message"); ok && m.Method == wire.Progress && message != last {
+			progress(message)
+			last = message
+		}
+	})
 }
