@@ -60,7 +60,7 @@ func (r *Request) record(d *draft, allowed bool) *decision.Decision {
 	}
 	err := r.Gate.parts.Audit.Append(record)
 	if err == nil && allowed && d.Item != nil && rule.CallAccess(d.Item.Access, d.rules) == config.Destructive {
-		err = r.Gate.parts.Audit.Sync()
+		err = r.Gate.parts.Audit.Sync(record)
 	}
 	if err != nil && allowed {
 		d.deny(decision.Audit, unrecorded(err))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"sort"
 	"sync"
@@ -45,6 +46,8 @@ type chain struct {
 
 	syncMu sync.Mutex
 	synced link
+	// syncing is closed when the fsync under way ends. It is nil if there is none.
+	syncing chan struct{}
 }
 
 // write appends all of the entries or none. The caller holds mu.
@@ -170,22 +173,47 @@ func (c *chain) inspect() error {
 	return c.write(nil, time.Now())
 }
 
-// sync returns a head that is on disk, and no older than the call. Callers who wait together share an fsync.
+// sync returns a head that is on disk, and no older than the call.
 func (c *chain) sync() (link, error) {
-	wanted, _ := c.state()
+	head, _ := c.state()
+	return c.syncTo(head.seq)
+}
+
+// syncTo returns a head that is on disk, at or after a record. Callers who wait together share an fsync.
+// They do not wait on a lock, where the start of the next fsync would hold up those whom the last one has served.
+func (c *chain) syncTo(seq uint64) (link, error) {
 	c.syncMu.Lock()
 	defer c.syncMu.Unlock()
-	if c.synced.seq >= wanted.seq {
-		return c.synced, nil
+	for c.synced.seq < seq {
+		if ended := c.syncing; ended != nil {
+			c.syncMu.Unlock()
+			<-ended
+			c.syncMu.Lock()
+			continue
+		}
+		c.syncing = make(chan struct{})
+		c.syncMu.Unlock()
+		head, err := c.syncFile()
+		c.syncMu.Lock()
+		close(c.syncing)
+		if c.syncing = nil; err != nil {
+			return c.synced, err
+		}
+		c.synced = head
 	}
+	return c.synced, nil
+}
+
+// syncFile returns the head that it has put on disk.
+func (c *chain) syncFile() (link, error) {
+	runtime.Gosched() // requests that are ready to run would otherwise wait behind this thread, and then need another fsync
 	head, file := c.state()
 	if file != nil {
 		// A file is synced before it is closed.
 		if err := file.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
-			return c.synced, disk.Classify(disk.AuditLog, err)
+			return link{}, disk.Classify(disk.AuditLog, err)
 		}
 	}
-	c.synced = head
 	return head, nil
 }
 

@@ -298,3 +298,23 @@ func BenchmarkAppend(b *testing.B) {
 		})
 	}
 }
+
+func TestCallersWhoShareWritesAndSyncsEachFindTheirRecordOnDisk(t *testing.T) {
+	l := open(t, Options{})
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for i := range 10 {
+				r := call(i)
+				err := l.Append(r)
+				if err == nil {
+					err = l.Sync(r)
+				}
+				if synced := l.Synced(); err != nil || r.Seq == 0 || synced < r.Seq {
+					t.Errorf("record %d returned with %d on disk: %v", r.Seq, synced, err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
