@@ -28,6 +28,11 @@ type relayTarget struct{ server, url, agent string }
 func (a *app) serveStdio(ctx context.Context, to relayTarget, idle time.Duration, log *slog.Logger) error {
 	// A client starts a relay for each server. Claude Code names its conversation to them, and any other's have the same parent.
 	o := relay.Options{Server: to.server, Log: log, Conversation: cmp.Or(url.PathEscape(os.Getenv("CLAUDE_CODE_SESSION_ID")), fmt.Sprint("process-", os.Getppid()))}
+	if a.stdin == os.Stdin {
+		var restore func()
+		a.stdin, restore = relay.OnOneThread()
+		defer restore()
+	}
 	if to.url != "" {
 		return a.relayElsewhere(ctx, to, o)
 	}

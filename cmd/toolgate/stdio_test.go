@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sys/unix"
 
 	"github.com/toolgate/toolgate/internal/datadir"
 	"github.com/toolgate/toolgate/internal/identity"
@@ -193,5 +194,25 @@ func TestStdioClientsGetTheInstructionsFromTheFirstStart(t *testing.T) {
 		if got := agent.InitializeResult().Instructions; !strings.HasPrefix(got, "# Server s ") || !strings.HasSuffix(got, testkit.NotesInstructions) {
 			t.Errorf("a client of %s gets %q", era, got)
 		}
+	}
+}
+
+func TestARelayLeavesItsInputBlockingForTheNextReader(t *testing.T) {
+	t.Parallel()
+	in, client, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer in.Close()
+	fmt.Fprintln(client, "not a message") // the relay answers this without a gate
+	client.Close()
+	fd := in.Fd() // this makes it blocking
+	relay := exec.Command("toolgate", "serve", "--stdio", "--url", "http://127.0.0.1:0")
+	relay.Stdin, relay.Env = in, append(os.Environ(), "TOOLGATE_KEY=key-a")
+	if out, err := relay.Output(); err != nil || !strings.Contains(string(out), `"error"`) {
+		t.Fatalf("%v: %s", err, out)
+	}
+	if flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK != 0 {
+		t.Fatalf("the pipe's flags are %#o: %v", flags, err)
 	}
 }

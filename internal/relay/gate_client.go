@@ -146,12 +146,13 @@ func (c *gateClient) exchange(ctx context.Context, method string, header http.He
 		r.lastEvent = events.LastID
 		return r, err
 	}
-	data, err := io.ReadAll(answer.Body)
-	if err != nil {
+	var data bytes.Buffer
+	data.Grow(int(min(max(answer.ContentLength, 0), wire.MaxMessage)) + bytes.MinRead)
+	if _, err := data.ReadFrom(answer.Body); err != nil {
 		return r, connectionLost(err)
 	}
 	if r.status != http.StatusAccepted && r.status != http.StatusNoContent {
-		if r.response, err = wire.Parse(data); err != nil {
+		if r.response, err = wire.Parse(data.Bytes()); err != nil {
 			return r, fmt.Errorf("%s answered %s, and not as toolgate does", answer.Request.URL, answer.Status)
 		}
 	}
