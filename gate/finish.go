@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -75,9 +74,7 @@ func (g *Gate) describeResponse(record *audit.Record, response *wire.Message) {
 		return
 	}
 	record.Verdict, record.Result = "ok", g.parts.Audit.Digest(response.Result)
-	if bytes.Contains(response.Result, []byte(`"isError"`)) {
-		if result, _ := wire.ParseObject(response.Result); result.Get("isError").Kind() == 't' {
-			record.Verdict, record.Reason = "error", "the tool reported an error"
-		}
+	if response.SplitResult().Get("isError").Kind() == 't' {
+		record.Verdict, record.Reason = "error", "the tool reported an error"
 	}
 }

@@ -92,7 +92,7 @@ func (r AgentRequest) mayRead(ctx context.Context, server, uri string) bool {
 // dropUnreadable removes from a read's contents the other resources, such as a directory's files, that the caller may not read.
 // It reports false if that leaves nothing.
 func (c *Call) dropUnreadable(ctx context.Context, response *wire.Message) bool {
-	result := wire.Split(response.Result)
+	result := response.SplitResult()
 	contents := result.Get("contents")
 	if contents.Kind() != '[' {
 		return true

@@ -40,7 +40,7 @@ func (c *Call) withSandboxNotices(response *wire.Message) *wire.Message {
 	if c.sent.IsZero() || c.Kind != catalog.Tools {
 		return response
 	}
-	hasRoom := func() bool { return response.Error != nil || wire.Split(response.Result).Get("content").Kind() == '[' }
+	hasRoom := func() bool { return response.Error != nil || response.SplitResult().Get("content").Kind() == '[' }
 	lines := c.Request.service.sandboxes.Notices(c.Request.Request, c.Request.Setup.Config.Servers[c.Server], c.sent, hasRoom)
 	if lines == nil {
 		return response
@@ -119,7 +119,7 @@ func failureText(response *wire.Message) (_ string, failed bool) {
 	if response.Error != nil {
 		return response.Error.Message, true
 	}
-	result := wire.Split(response.Result)
+	result := response.SplitResult()
 	if result.Get("isError").Kind() != 't' {
 		return "", false
 	}
@@ -138,7 +138,7 @@ func withText(response *wire.Message, text string) *wire.Message {
 		failure.Message += "\n" + text
 		return &wire.Message{Error: &failure}
 	}
-	result, content := wire.Split(response.Result), jsontext.Value("[")
+	result, content := response.SplitResult(), jsontext.Value("[")
 	for part := range wire.Elements(result.Get("content")) {
 		content = append(append(content, part...), ',')
 	}

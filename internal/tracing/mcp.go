@@ -173,7 +173,7 @@ func (u Upstream) End(response *wire.Message, failure error) {
 		status := strconv.FormatInt(response.Error.Code, 10)
 		u.span.SetAttributes(semconv.RPCResponseStatusCode(status))
 		setError(u.span, status)
-	case isToolError(u.method, wire.Split(response.Result)):
+	case isToolError(u.method, response.SplitResult()):
 		setError(u.span, toolError)
 	}
 }

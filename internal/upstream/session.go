@@ -303,7 +303,7 @@ func (x *session) result(ctx context.Context, r *Request, timeout time.Duration)
 	case response.Error != nil:
 		return nil, response.Error
 	}
-	return wire.Split(response.Result), nil
+	return response.SplitResult(), nil
 }
 
 func (x *session) ping(ctx context.Context) error {

@@ -3,8 +3,10 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,6 +22,18 @@ type Message struct {
 	Params Object
 	Result jsontext.Value
 	Error  *Error
+
+	// parsedResult is the Result that the message was parsed with, and resultMembers are its members.
+	parsedResult  jsontext.Value
+	resultMembers Object
+}
+
+// SplitResult is [Split] of the result. It does not read a parsed message's result again.
+func (m *Message) SplitResult() Object {
+	if bytes.Equal(m.Result, m.parsedResult) { // this is immediate if they are the same memory
+		return slices.Clone(m.resultMembers)
+	}
+	return Split(m.Result)
 }
 
 // An Error is a JSON-RPC error.
@@ -42,34 +56,37 @@ var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 // Parse reads one message from a server, with [Lenient]. The result points into data.
 // An id, params, or error that is null counts as absent.
 func Parse(data []byte) (*Message, error) {
-	envelope, err := readObject(data, Lenient)
+	m := new(Message)
+	envelope, err := readObject(data, m, Lenient)
+	if err == nil {
+		err = m.takeEnvelope(envelope)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return fromEnvelope(envelope)
+	return m, nil
 }
 
-func fromEnvelope(envelope Object) (*Message, error) {
+// takeEnvelope completes a message that [readObject] has begun.
+func (m *Message) takeEnvelope(envelope Object) error {
 	if version, _ := envelope.Text("jsonrpc"); version != "2.0" {
-		return nil, errors.New(`a message is one JSON object with "jsonrpc": "2.0"`)
+		return errors.New(`a message is one JSON object with "jsonrpc": "2.0"`)
 	}
-	m := &Message{ID: nonNull(envelope.Get("id")), Result: envelope.Get("result")}
+	m.ID, m.Result, m.parsedResult = nonNull(envelope.Get("id")), envelope.Get("result"), envelope.Get("result")
 	m.Method, _ = envelope.Text("method")
-	if params := nonNull(envelope.Get("params")); params != nil {
-		if m.Params = Split(params); m.Params == nil {
-			return nil, errors.New("params must be an object")
-		}
+	if m.Params == nil && nonNull(envelope.Get("params")) != nil {
+		return errors.New("params must be an object")
 	}
 	if failure := nonNull(envelope.Get("error")); failure != nil {
 		m.Error, m.Result = new(Error), nil
 		if err := json.Unmarshal(failure, m.Error, Lenient); err != nil {
-			return nil, fmt.Errorf("error: %w", err)
+			return fmt.Errorf("error: %w", err)
 		}
 	}
 	if (m.Method == "") == (m.Result == nil && m.Error == nil) {
-		return nil, errors.New("a message has either a method, or a result or error")
+		return errors.New("a message has either a method, or a result or error")
 	}
-	return m, nil
+	return nil
 }
 
 func nonNull(value jsontext.Value) jsontext.Value {

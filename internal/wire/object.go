@@ -24,24 +24,37 @@ var EmptyObject = jsontext.Value("{}")
 
 // ParseObject reads one JSON object, and refuses duplicate names, bad UTF-8 and trailing bytes, at any depth.
 // The result points into data. For a value inside a parsed message, use [Split].
-func ParseObject(data []byte) (Object, error) { return readObject(data) }
+func ParseObject(data []byte) (Object, error) { return readObject(data, nil) }
 
 // Split reads a value inside a parsed message as an object, with [Lenient]. It returns nil for any other kind of value.
 // The result points into value.
 func Split(value []byte) Object {
-	object, _ := readObject(value, Lenient)
+	object, _ := readObject(value, nil, Lenient)
 	return object
 }
 
 var errNotObject = errors.New("expected one JSON object")
 
-func readObject(data []byte, options ...jsontext.Options) (Object, error) {
+// readObject reads all of data. If m is not nil, that is a message, and m gets the members of its params and result from the same pass.
+func readObject(data []byte, m *Message, options ...jsontext.Options) (Object, error) {
 	if jsontext.Value(data).Kind() != '{' {
 		return nil, errNotObject
 	}
 	r := NewReader(data, options...)
 	defer r.Release()
-	_, _ = r.ReadToken() // the opening brace, seen above
+	object, err := r.object(m)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := r.ReadToken(); err != io.EOF { //nolint:errorlint // the decoder returns io.EOF itself
+		return nil, errors.New("more text follows the JSON object")
+	}
+	return object, nil
+}
+
+// object reads the next value, which starts with a brace.
+func (r *Reader) object(m *Message) (Object, error) {
+	_, _ = r.ReadToken() // the brace
 	object := make(Object, 0, 4)
 	for {
 		name, err := r.ReadToken()
@@ -49,18 +62,36 @@ func readObject(data []byte, options ...jsontext.Options) (Object, error) {
 			return nil, err
 		}
 		if name.Kind() == '}' {
-			break
+			return object, nil
 		}
 		member := Member{Name: name.String()}
-		if member.Value, err = r.Next(); err != nil {
+		switch {
+		case m != nil && member.Name == "params":
+			member.Value, m.Params, err = r.nextSplit()
+		case m != nil && member.Name == "result":
+			member.Value, m.resultMembers, err = r.nextSplit()
+		default:
+			member.Value, err = r.Next()
+		}
+		if err != nil {
 			return nil, err
 		}
 		object = append(object, member)
 	}
-	if _, err := r.ReadToken(); err != io.EOF { //nolint:errorlint // the decoder returns io.EOF itself
-		return nil, errors.New("more text follows the JSON object")
+}
+
+// nextSplit is [Reader.Next] that also returns the value's members, if it is an object.
+func (r *Reader) nextSplit() (jsontext.Value, Object, error) {
+	if r.PeekKind() != '{' {
+		value, err := r.Next()
+		return value, nil, err
 	}
-	return object, nil
+	start := r.Ahead()
+	members, err := r.object(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return r.data[start:r.Behind():r.Behind()], members, nil
 }
 
 // index finds the last member of a name, as most readers of JSON do if an upstream repeats one.

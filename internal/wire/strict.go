@@ -38,12 +38,12 @@ func ParseStrict(data []byte) (*Message, *Error) {
 	if failure := checkLimits(data); failure != nil {
 		return nil, failure
 	}
-	envelope, err := ParseObject(data)
+	m := new(Message)
+	envelope, err := readObject(data, m)
 	if err != nil {
 		return nil, Errorf(CodeParse, "the message is not one JSON object: %v", err)
 	}
-	m, err := fromEnvelope(envelope)
-	if err == nil {
+	if err = m.takeEnvelope(envelope); err == nil {
 		err = checkMessage(envelope, m)
 	}
 	if err != nil {

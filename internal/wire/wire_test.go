@@ -27,6 +27,8 @@ func addMessages(f *testing.F) {
 		`{"jsonrpc":"2.0","id":"a","method":"completion/complete","params":{"ref":{"type":"ref/resource","uri":"a"}}}`,
 		"{\r\n\"jsonrpc\" : \"2.0\",\n\"id\": 1, \"result\": {\"a\":\n\"\xff\", \"a\": [ 1 , null ]}}",
 		`{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"m","data":[1]}}`,
+		`{"jsonrpc":"2.0","id":1,"result":{"isError":true},"result":7}`, `{"jsonrpc":"2.0","id":1,"result":null,"r\u0065sult" : { },"params":{"a":1},"params":null}`,
+		`{"jsonrpc":"2.0","id":1,"result":{"a":1},"error":{"code":1,"message":"m"}}`, `{"jsonrpc":"2.0","id":1,"result":{"a":1,"result":{"b":2}}}`,
 		` [{"jsonrpc":"2.0","method":"a"}]`, `{"a":"`, `{"`, `{"a"`, `"\`, ``,
 	} {
 		f.Add([]byte(seed))
@@ -73,6 +75,18 @@ func FuzzParse(f *testing.F) {
 		m, err := wire.Parse(data)
 		if err != nil {
 			return
+		}
+		envelope := wire.Split(data)
+		if m.Error == nil && !bytes.Equal(m.Result, envelope.Get("result")) || !reflect.DeepEqual(m.Params, envelope.Object("params")) {
+			t.Fatalf("%q has the result %q and the params %q", data, m.Result, m.Params)
+		}
+		m.SplitResult().Delete("a") // the caller's own to edit
+		if !reflect.DeepEqual(m.SplitResult(), wire.Split(m.Result)) {
+			t.Fatalf("the result of %q is split as %q", data, m.SplitResult())
+		}
+		masked := *m
+		if masked.Result = []byte(`{"masked":1}`); !reflect.DeepEqual(masked.SplitResult(), wire.Split(masked.Result)) {
+			t.Fatalf("a replaced result is split as %q", masked.SplitResult())
 		}
 		line := m.Append(nil)
 		again, err := wire.Parse(line)

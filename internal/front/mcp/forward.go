@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -197,20 +196,15 @@ func (c *call) relay() *inputNeeded {
 // finish answers the caller with what it may see of a response, unless the upstream needs input first: then it returns what is needed.
 func (c *call) finish(response *wire.Message, failure error) *inputNeeded {
 	var needed *inputNeeded
-	var sent jsontext.Value
-	var result wire.Object
 	if failure == nil && response.Error == nil {
-		sent, result = response.Result, wire.Split(response.Result)
-		needed, failure = readInputNeeded(result)
+		needed, failure = readInputNeeded(response.SplitResult())
 	}
 	shown, refusal := c.Finish(c.ctx, response, failure)
 	if refusal != nil {
 		c.deny(refusal)
 		return nil
 	}
-	if !bytes.Equal(shown.Result, sent) {
-		result = wire.Split(shown.Result)
-	}
+	result := shown.SplitResult()
 	if needed == nil {
 		c.answer(result, shown.Error)
 		return nil
