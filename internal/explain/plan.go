@@ -45,6 +45,8 @@ type Comparison struct {
 	change    engine.Overlay
 	changed   []tuples.Key
 	subgraphs [2]*subgraph
+	// outlines are nil unless the change can alter only a few objects.
+	outlines [2]*outline
 	// subjects and groups are the names and the usersets below the changed tuples.
 	subjects, groups []string
 	// profiles numbers the subjects, so that those who are interchangeable on both sides share a number.
@@ -89,6 +91,13 @@ func (e *Explainer) Compare(ctx context.Context, change engine.Overlay, options 
 	}
 	c.subjects, c.groups = sortedSet(c.subjects), sortedSet(c.groups)
 	c.access.objects, c.access.few = sortedSet(objects), few
+	for i, s := range c.subgraphs {
+		if few && len(e.Facts.Tuples) == 0 {
+			if c.outlines[i], err = s.newOutline(ctx, c.access.objects); err != nil {
+				return nil, err
+			}
+		}
+	}
 	return c, nil
 }
 

@@ -46,8 +46,8 @@ func (c *Comparison) profile(ctx context.Context, subject string) (int, error) {
 	if number, known := c.profiles[subject]; known {
 		return number, ctx.Err()
 	}
-	before, errBefore := c.subgraphs[0].profile(ctx, subject)
-	after, errAfter := c.subgraphs[1].profile(ctx, subject)
+	before, errBefore := c.subgraphs[0].profile(ctx, subject, c.outlines[0])
+	after, errAfter := c.subgraphs[1].profile(ctx, subject, c.outlines[1])
 	if err := cmp.Or(ctx.Err(), errBefore, errAfter); err != nil {
 		return 0, err
 	}
@@ -61,8 +61,8 @@ func (c *Comparison) profile(ctx context.Context, subject string) (int, error) {
 }
 
 // profile digests all that a query can know of a subject: its type, and the tuples that name it.
-// Subjects with the same profile get the same answer to every question.
-func (e *Explainer) profile(ctx context.Context, subject string) (digest, error) {
+// Subjects with the same profile get the same answer to every question or, with an outline, to those about its objects.
+func (e *Explainer) profile(ctx context.Context, subject string, o *outline) (digest, error) {
 	filter := tuples.Filter{User: subject}
 	stored, err := e.Graph.Read(ctx, filter)
 	if err != nil {
@@ -73,15 +73,22 @@ func (e *Explainer) profile(ctx context.Context, subject string) (digest, error)
 			if !filter.Matches(t.Key) {
 				continue
 			}
-			line := t.Relation + " " + t.Object
+			holds, err := true, error(nil)
 			if t.Condition != nil {
-				holds, err := e.Graph.Model().Holds(t.Condition, e.Facts.Context, e.Facts.Now)
-				line += fmt.Sprintln("", t.Condition.Name, holds, err)
+				holds, err = e.Graph.Model().Holds(t.Condition, e.Facts.Context, e.Facts.Now)
 			}
-			lines = append(lines, line)
+			switch {
+			case o != nil && err == nil:
+				if holds {
+					lines = append(lines, o.junctionsOf(t)...)
+				}
+			case t.Condition != nil:
+				lines = append(lines, fmt.Sprintln(t.Relation, t.Object, t.Condition.Name, holds, err))
+			default:
+				lines = append(lines, t.Relation+" "+t.Object)
+			}
 		}
-		slices.Sort(lines)
-		return lines
+		return sortedSet(lines)
 	}
 	kind, _, _ := tuples.Split(subject)
 	if isWildcard(subject) || isGroup(subject) {

@@ -29,6 +29,8 @@ type subgraph struct {
 	directs []*node
 	// leaves holds the tuples that name a subject or a wildcard, by that name.
 	leaves map[string][]*edge
+	// With usersetsOnly, it does not read those, and so is small however many members its groups have.
+	usersetsOnly bool
 
 	read    map[tuples.Filter][]tuples.Tuple
 	count   int
@@ -121,17 +123,21 @@ func (s *subgraph) define(ctx context.Context, n *node, rewrite model.Rewrite) e
 		s.link(n, s.userset(n.object, rewrite.Relation), nil)
 	case model.Direct:
 		s.directs = append(s.directs, n)
-		found, err := s.tuplesOn(ctx, n.object, n.relation.Name)
-		for i, t := range found {
-			if typ, id, relation := tuples.Split(t.User); relation != "" {
-				s.link(n, s.userset(typ+":"+id, relation), &found[i])
-			} else {
-				s.link(n, nil, &found[i])
+		for _, users := range s.userFilters(n.relation) {
+			found, err := s.tuplesOn(ctx, tuples.Filter{Object: n.object, Relation: n.relation.Name, User: users})
+			if err != nil {
+				return err
+			}
+			for i, t := range found {
+				if typ, id, relation := tuples.Split(t.User); relation != "" {
+					s.link(n, s.userset(typ+":"+id, relation), &found[i])
+				} else {
+					s.link(n, nil, &found[i])
+				}
 			}
 		}
-		return err
 	case model.From:
-		found, err := s.tuplesOn(ctx, n.object, rewrite.Tupleset)
+		found, err := s.tuplesOn(ctx, tuples.Filter{Object: n.object, Relation: rewrite.Tupleset})
 		for i, t := range found {
 			if to := s.userset(t.User, rewrite.Relation); to != nil {
 				s.link(n, to, &found[i])
@@ -150,6 +156,19 @@ func (s *subgraph) define(ctx context.Context, n *node, rewrite model.Rewrite) e
 	return nil
 }
 
+// userFilters returns the users to read a relation's tuples for: all, or each type that it takes usersets of.
+func (s *subgraph) userFilters(r *model.Relation) (filters []string) {
+	if !s.usersetsOnly {
+		return []string{""}
+	}
+	for _, allowed := range r.Allowed {
+		if allowed.Relation != "" {
+			filters = append(filters, allowed.Type+":")
+		}
+	}
+	return sortedSet(filters)
+}
+
 func (s *subgraph) link(from, to *node, t *tuples.Tuple) {
 	e := &edge{from: from, to: to, tuple: t}
 	if t != nil && t.Condition != nil {
@@ -166,8 +185,7 @@ func (s *subgraph) link(from, to *node, t *tuples.Tuple) {
 }
 
 // tuplesOn returns the stored and contextual tuples that count, in an order that makes explanations repeatable.
-func (s *subgraph) tuplesOn(ctx context.Context, object, relation string) ([]tuples.Tuple, error) {
-	filter := tuples.Filter{Object: object, Relation: relation}
+func (s *subgraph) tuplesOn(ctx context.Context, filter tuples.Filter) ([]tuples.Tuple, error) {
 	if found, ok := s.read[filter]; ok {
 		return found, nil
 	}
@@ -183,8 +201,7 @@ func (s *subgraph) tuplesOn(ctx context.Context, object, relation string) ([]tup
 	if s.count += len(found); s.count > maxSubgraphTuples {
 		return nil, fmt.Errorf("%w: more than %d tuples bear on it, which is too many to explain; check still answers", engine.ErrBudget, maxSubgraphTuples)
 	}
-	typ, _, _ := tuples.Split(object)
-	allowed := s.model.Relation(typ, relation).Allowed
+	allowed := s.model.Relation(typeOf(filter.Object), filter.Relation).Allowed
 	found = slices.DeleteFunc(found, func(t tuples.Tuple) bool { return !slices.Contains(allowed, model.Shape(t)) })
 	slices.SortStableFunc(found, func(a, b tuples.Tuple) int { return cmp.Compare(a.User, b.User) })
 	s.read[filter], s.copied = found, nil
