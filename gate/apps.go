@@ -19,7 +19,7 @@ func (r *Request) AppTools(ctx context.Context, server string) (Listing, error) 
 	if !slices.ContainsFunc(r.Catalog.Items(catalog.Tools, server), hasPage) {
 		return Listing{}, nil
 	}
-	listing, err := r.listUsable(ctx, catalog.Tools, server)
+	listing, err := r.listUsable(ctx, catalog.Tools, r.Catalog.Items(catalog.Tools, server))
 	if err != nil && !errors.Is(err, errNoDelegate) {
 		return Listing{}, err
 	}

@@ -82,8 +82,17 @@ func (d *draft) pass(stage decision.Stage, step decision.Step, err error) bool {
 
 // List decides what the caller may see, and records that.
 func (r *Request) List(ctx context.Context, kind catalog.Kind, server string) (Listing, error) {
+	return r.list(ctx, kind, server, r.Catalog.Items(kind, server))
+}
+
+// ListAmong is [Request.List] for only some of the tools in the request's catalog.
+func (r *Request) ListAmong(ctx context.Context, tools []*catalog.Item) (Listing, error) {
+	return r.list(ctx, catalog.Tools, "", tools)
+}
+
+func (r *Request) list(ctx context.Context, kind catalog.Kind, server string, items []*catalog.Item) (Listing, error) {
 	d := r.newDraft(listMethods[kind], nil)
-	listing, err := r.listUsable(ctx, kind, server)
+	listing, err := r.listUsable(ctx, kind, items)
 	if err == nil && kind == catalog.Resources {
 		listing, err = r.withPages(ctx, listing, server)
 	}

@@ -36,14 +36,13 @@ func answerList(d *decision.Decision, listing Listing, err error) (Listing, erro
 	return listing, nil
 }
 
-// listUsable is the can_use stage for a list: it is canUse or canRead, for all of the catalog at once.
-func (r *Request) listUsable(ctx context.Context, kind catalog.Kind, server string) (listing Listing, _ error) {
+// listUsable is the can_use stage for a list: it is canUse or canRead, for many items at once.
+func (r *Request) listUsable(ctx context.Context, kind catalog.Kind, items []*catalog.Item) (listing Listing, _ error) {
 	// A delegation may expire, and Check does not say whether it will.
 	listing.Timed = r.Caller.User != ""
 	if _, err := r.checkDelegation(ctx); err != nil {
 		return listing, err
 	}
-	items := r.Catalog.Items(kind, server)
 	typ, relation := "resource", arguments.ReadRelation
 	switch kind {
 	case catalog.Tools:

@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,17 +25,36 @@ type Range struct {
 
 // Has reports whether the search finds something that has these names. SERVER/TOOL is also found as agents see it, SERVER__TOOL.
 func (r Range) Has(names ...string) bool {
-	text := strings.ToLower(strings.Join(names, " "))
-	text += " " + strings.Replace(text, "/", "__", 1)
-	return !slices.ContainsFunc(strings.Fields(strings.ToLower(r.Search)), func(word string) bool { return !strings.Contains(text, word) })
+	for word := range strings.FieldsSeq(strings.ToLower(r.Search)) {
+		found := slices.ContainsFunc(names, func(name string) bool {
+			name = strings.ToLower(name)
+			return strings.Contains(name, word) || strings.Contains(word, "_") && strings.Contains(strings.Replace(name, "/", "__", 1), word)
+		})
+		if !found {
+			return false
+		}
+	}
+	return true
 }
 
+// page takes distinct names in any order, and reuses their list. It sorts only those that can be on the page or before it.
 func (r Range) page(names []string) (selected []string, total int) {
-	selected = names[min(r.Offset, uint(len(names))):]
+	end := len(names)
 	if r.Limit > 0 {
-		selected = selected[:min(r.Limit, uint(len(selected)))]
+		end = int(min(min(r.Offset, uint(end))+min(r.Limit, uint(end)), uint(end)))
 	}
-	return selected, len(names)
+	first, bound := names[:0], ""
+	for _, name := range names {
+		if bound == "" || name < bound {
+			first = append(first, name)
+		}
+		if len(first) > 2*end {
+			slices.Sort(first)
+			first, bound = first[:end], first[end]
+		}
+	}
+	slices.Sort(first)
+	return first[min(r.Offset, uint(end)):end], len(names)
 }
 
 // A MatrixQuestion selects callers and tools.
@@ -67,6 +87,8 @@ type Matrix struct {
 
 	request *gate.Request
 	items   []*catalog.Item
+	// offered are those of the items that are in the request's catalog, which lacks what only some callers' sessions have.
+	offered []*catalog.Item
 	table   *explain.Table
 }
 
@@ -109,11 +131,15 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 			m.Tools, byName[name] = append(m.Tools, name), item
 		}
 	}
-	slices.Sort(m.Tools)
 	m.Tools, m.TotalTools = q.Tools.page(m.Tools)
 	for _, name := range m.Tools {
 		m.items, objects = append(m.items, byName[name]), append(objects, byName[name].Object)
 	}
+	selected := make(map[*catalog.Item]bool, len(m.items))
+	for _, item := range m.items {
+		selected[item] = true
+	}
+	m.offered = slices.DeleteFunc(slices.Clone(request.Catalog.Items(catalog.Tools, "")), func(item *catalog.Item) bool { return !selected[item] })
 	if m.table, err = r.explainer(request).Table(ctx, "can_use", objects); err != nil {
 		return nil, err
 	}
@@ -125,7 +151,7 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 	if err != nil {
 		return nil, err
 	}
-	callers = append(callers, teams...)
+	keyHolders := map[string]bool{}
 	keys, err := r.Identity.Keys(ctx)
 	if err != nil {
 		return nil, err
@@ -135,12 +161,14 @@ func (r Reviewer) Matrix(ctx context.Context, q MatrixQuestion) (*Matrix, error)
 			continue
 		}
 		if typ, _, _ := strings.Cut(k.Principal, ":"); k.Role == "" && request.View.Model().Type(typ) != nil {
-			callers = append(callers, k.Principal)
+			keyHolders[k.Principal] = true
 		}
 	}
-	slices.Sort(callers)
-	callers = slices.DeleteFunc(slices.Compact(callers), func(caller string) bool { return !q.Callers.Has(caller) })
+	callers = slices.DeleteFunc(callers, func(caller string) bool { return keyHolders[caller] })
+	callers = slices.AppendSeq(append(callers, teams...), maps.Keys(keyHolders))
+	callers = slices.DeleteFunc(callers, func(caller string) bool { return !q.Callers.Has(caller) })
 	if q.Allowed {
+		slices.Sort(callers)
 		callers, err = m.allowedCallers(ctx, callers, q.Callers)
 	}
 	m.Callers, m.TotalCallers = q.Callers.page(callers)
@@ -200,7 +228,7 @@ func (m *Matrix) allowedCallers(ctx context.Context, callers []string, page Rang
 func (m *Matrix) Row(ctx context.Context, caller string) (Row, error) {
 	request := *m.request
 	request.Caller = &identity.Caller{Principal: caller, User: m.request.Caller.User, Intent: m.request.Caller.Intent}
-	listing, err := request.List(ctx, catalog.Tools, "")
+	listing, err := request.ListAmong(ctx, m.offered)
 	if err != nil {
 		return Row{}, err
 	}
