@@ -52,7 +52,12 @@ func (r *Request) findDrift(ctx context.Context, set authz.SourceSet, areas []st
 	}
 	m, _ := set.ModelAfter(view.Model())
 	search := newDriftSearch(set, m)
-	if err := r.eachSourced(ctx, search.add); err != nil {
+	if len(areas) == 0 || slices.Contains(areas, driftOnAll) || r.setup.Config.OpenFGA != nil {
+		err = r.eachSourced(ctx, search.add)
+	} else {
+		err = r.eachSourcedIn(ctx, areas, search.add)
+	}
+	if err != nil {
 		return nil, 0, err
 	}
 	drift := []explain.Sourced{}
@@ -86,6 +91,28 @@ func (r *Request) eachSourced(ctx context.Context, visit func(explain.Sourced)) 
 			return err
 		}
 	}
+}
+
+// eachSourcedIn is [Request.eachSourced] for some areas. It asks the database only about the tuples that memory has there.
+func (r *Request) eachSourcedIn(ctx context.Context, areas []string, visit func(explain.Sourced)) error {
+	backend, store := r.service.Directory.Locate(r.service.Store.ID())
+	for _, area := range slices.Compact(slices.Sorted(slices.Values(areas))) {
+		found, err := r.tuplesInArea(ctx, area)
+		if err != nil {
+			return err
+		}
+		found = slices.DeleteFunc(found, func(t tuples.Tuple) bool { return !r.mayRead(t.Object) })
+		for keys := range slices.Chunk(tuples.Keys(found), scanPage) {
+			all, err := withSources(backend.Contributions(ctx, store, keys))
+			if err != nil {
+				return err
+			}
+			for _, t := range all {
+				visit(t)
+			}
+		}
+	}
+	return nil
 }
 
 // A driftSearch collects a store's drift, and the areas that one source and all the others name.

@@ -69,7 +69,7 @@ func (r *Request) listGrants(ctx context.Context, q *GrantsQuery) (*GrantsPage, 
 	if err != nil {
 		return nil, err
 	}
-	all, err := r.tuplesOnServer(ctx)
+	all, err := r.tuplesInArea(ctx, tuples.Server(r.Target.Server))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (r *Request) listGrants(ctx context.Context, q *GrantsQuery) (*GrantsPage, 
 	isBlock := func(k tuples.Key) bool { return effectOf(k) == model.Denies }
 	all = slices.DeleteFunc(all, func(t tuples.Tuple) bool {
 		_, timed := t.Expires()
-		return q.Only == "grants" && isBlock(t.Key) || q.Only == "blocks" && !isBlock(t.Key) || q.Only == "timed" && !timed || !holdsWords(t.Key, words)
+		return isCatalogLink(t.Key) || q.Only == "grants" && isBlock(t.Key) || q.Only == "blocks" && !isBlock(t.Key) || q.Only == "timed" && !timed || !holdsWords(t.Key, words)
 	})
 	slices.SortFunc(all, func(a, b tuples.Tuple) int { return compareGrants(a.Key, b.Key) })
 
@@ -95,31 +95,42 @@ func (r *Request) listGrants(ctx context.Context, q *GrantsQuery) (*GrantsPage, 
 	return page, err
 }
 
-// tuplesOnServer returns the tuples on the target server and on what belongs to it, less the catalog's links between those.
-func (r *Request) tuplesOnServer(ctx context.Context) (all []tuples.Tuple, _ error) {
+// tuplesInArea returns the tuples on a server and on what belongs to it, or those on another object.
+func (r *Request) tuplesInArea(ctx context.Context, area string) (all []tuples.Tuple, _ error) {
 	view, err := r.view(ctx)
 	if err != nil {
 		return nil, err
 	}
-	filters := []tuples.Filter{{}} // OpenFGA finds no tuples by type alone, so its store is read once
-	if r.setup.Config.OpenFGA == nil {
-		filters = nil
-		for _, typ := range serverTypes {
-			filters = append(filters, tuples.Filter{Object: typ + ":"})
-		}
+	if tuples.ServerOf(area) == "" {
+		return view.Read(ctx, tuples.Filter{Object: area})
 	}
-	for _, f := range filters {
-		found, err := view.Read(ctx, f)
+	if r.setup.Config.OpenFGA != nil { // it finds no tuples by type alone, so its store is read once
+		all, err = view.Read(ctx, tuples.Filter{})
+		return slices.DeleteFunc(all, func(t tuples.Tuple) bool { return areaOf(t.Object) != area }), err
+	}
+	for _, typ := range serverTypes {
+		objects, err := view.Names(ctx, typ)
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range found {
-			if userType, _, relation := tuples.Split(t.User); tuples.ServerOf(t.Object) == r.Target.Server && (relation != "" || !slices.Contains(ContextualTypes, userType)) {
-				all = append(all, t)
+		for _, object := range objects {
+			if tuples.ServerOf(object) != tuples.ServerOf(area) {
+				continue
 			}
+			found, err := view.Read(ctx, tuples.Filter{Object: object})
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, found...)
 		}
 	}
 	return all, nil
+}
+
+// isCatalogLink reports whether a tuple links a server to what belongs to it, and so is no grant.
+func isCatalogLink(k tuples.Key) bool {
+	userType, _, relation := tuples.Split(k.User)
+	return relation == "" && slices.Contains(ContextualTypes, userType)
 }
 
 // holdsWords also looks in the object as people write it, without escapes. The words are in lower case.
