@@ -79,7 +79,6 @@ func (b *box) filesOf(ctx context.Context, r *gate.Request) (*arguments.Files, e
 	files, err := r.SandboxFiles(ctx, b.Server.Name, b.mappingOnly())
 	if err == nil && b.run != nil {
 		files.Show(b.run.Readable)
-		files.Timed = true // its key may expire
 	}
 	return files, err
 }
@@ -106,7 +105,8 @@ func (b *box) follow(changed <-chan struct{}) {
 		case <-changed:
 			changed = b.keeper.Changed()
 		case <-ticker.C:
-			if !b.files.Timed && !b.hasConnections() && deadline.IsZero() {
+			// A run's key may expire.
+			if b.run == nil && !b.files.Timed && !b.hasConnections() && deadline.IsZero() {
 				continue
 			}
 		}
