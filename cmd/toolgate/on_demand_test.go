@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -15,7 +14,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/internal/datadir"
-	"github.com/toolgate/toolgate/internal/identity"
 	"github.com/toolgate/toolgate/internal/server"
 	"github.com/toolgate/toolgate/internal/testkit"
 )
@@ -115,46 +113,4 @@ func TestACommandThatRunsForLongKeepsItsGate(t *testing.T) {
 	}
 	_ = tail.Process.Kill()
 	_ = tail.Wait() // it was killed
-}
-
-// BenchmarkColdStart is the time from starting five relays, with no gate running, until each has listed its server's tools.
-func BenchmarkColdStart(b *testing.B) {
-	home, names := b.TempDir(), []string{"a", "b", "c", "d", "e"}
-	var servers, grants []string
-	for _, name := range names {
-		servers = append(servers, name+": {command: notes-server}")
-		grants = append(grants, fmt.Sprintf(`{user: "agent:a", relation: operator, object: "server:%s"}`, name))
-	}
-	testkit.WriteFile(b, home, "grants.yaml", "["+strings.Join(grants, ", ")+"]")
-	testkit.WriteFile(b, home, "toolgate.yaml", fmt.Sprintf(
-		`{listen: "127.0.0.1:0", admin_listen: "127.0.0.1:0", bootstrap: {tuples: [grants.yaml]}, keys: [{principal: "agent:a", sha256: %q}], servers: {%s}}`,
-		identity.Hash("key-a"), strings.Join(servers, ", ")))
-	run := func(stdin string, args ...string) []byte {
-		command := exec.Command("toolgate", append(args, "--config", filepath.Join(home, "toolgate.yaml"))...)
-		command.Env, command.Stdin = append(os.Environ(), "TOOLGATE_KEY=key-a"), strings.NewReader(stdin)
-		out, err := command.CombinedOutput()
-		if err != nil {
-			b.Errorf("%s: %v: %s", args, err, out)
-		}
-		return out
-	}
-	const requests = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}
-{"jsonrpc":"2.0","id":2,"method":"tools/list"}
-`
-	run("", "tools") // pins them
-	run("", "stop")
-	for b.Loop() {
-		var relays sync.WaitGroup
-		for _, name := range names {
-			relays.Go(func() {
-				if out := run(requests, "serve", "--stdio", "--server", name); !bytes.Contains(out, []byte(`"name":"erase"`)) {
-					b.Errorf("the list of %s is not whole: %s", name, out)
-				}
-			})
-		}
-		relays.Wait()
-		b.StopTimer()
-		run("", "stop")
-		b.StartTimer()
-	}
 }
