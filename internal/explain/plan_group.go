@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/toolgate/toolgate/tuples"
@@ -68,6 +69,7 @@ func (e *Explainer) profile(ctx context.Context, subject string, o *outline) (di
 	if err != nil {
 		return digest{}, err
 	}
+	var junctions big.Int
 	describe := func(all []tuples.Tuple) (lines []string) {
 		for _, t := range all {
 			if !filter.Matches(t.Key) {
@@ -80,7 +82,7 @@ func (e *Explainer) profile(ctx context.Context, subject string, o *outline) (di
 			switch {
 			case o != nil && err == nil:
 				if holds {
-					lines = append(lines, o.junctionsOf(t)...)
+					o.addJunctions(&junctions, t)
 				}
 			case t.Condition != nil:
 				lines = append(lines, fmt.Sprintln(t.Relation, t.Object, t.Condition.Name, holds, err))
@@ -94,7 +96,8 @@ func (e *Explainer) profile(ctx context.Context, subject string, o *outline) (di
 	if isWildcard(subject) || isGroup(subject) {
 		kind = subject
 	}
-	return digestOf([]string{kind}, describe(stored), describe(e.Facts.Tuples)), nil
+	storedLines, contextualLines := describe(stored), describe(e.Facts.Tuples)
+	return digestOf([]string{kind, string(junctions.Bytes())}, storedLines, contextualLines), nil
 }
 
 // A digest stands in for lists of text that are too long to keep.

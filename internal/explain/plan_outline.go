@@ -4,8 +4,7 @@ package explain
 
 import (
 	"context"
-	"slices"
-	"strconv"
+	"math/big"
 
 	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/tuples"
@@ -19,15 +18,13 @@ import (
 type outline struct {
 	*subgraph
 	roots map[*node]bool
-	// written has the nodes that take the tuples of each relation of an object.
-	written map[[2]string][]*node
-	// names names the junctions, and reached has those at or above each node that has been asked about.
-	names   map[*node]string
-	reached map[*node][]string
+	// bits gives each junction its bit in a set, and reached has the set at or above each node that has been asked about.
+	bits    map[*node]int
+	reached map[*node]*big.Int
 }
 
 func (e *Explainer) newOutline(ctx context.Context, objects []string) (*outline, error) {
-	o := &outline{subgraph: e.newSubgraph(), roots: map[*node]bool{}, written: map[[2]string][]*node{}, names: map[*node]string{}, reached: map[*node][]string{}}
+	o := &outline{subgraph: e.newSubgraph(), roots: map[*node]bool{}, bits: map[*node]int{}, reached: map[*node]*big.Int{}}
 	o.usersetsOnly = true
 	for _, object := range objects {
 		for _, relation := range o.model.Type(typeOf(object)).Relations {
@@ -38,28 +35,22 @@ func (e *Explainer) newOutline(ctx context.Context, objects []string) (*outline,
 			o.roots[root] = true
 		}
 	}
-	for _, n := range o.directs {
-		at := [2]string{n.object, n.relation.Name}
-		o.written[at] = append(o.written[at], n)
-	}
 	return o, nil
 }
 
-// junctionsOf returns the names of the junctions that a subject's tuple, whose condition holds, leads to.
-func (o *outline) junctionsOf(t tuples.Tuple) (junctions []string) {
-	for _, n := range o.written[[2]string{t.Object, t.Relation}] {
-		if slices.Contains(n.relation.Allowed, model.Shape(t)) {
-			junctions = append(junctions, o.junctionsAbove(n)...)
-		}
+// addJunctions adds to a set the junctions that a subject's tuple, whose condition holds, leads to.
+func (o *outline) addJunctions(set *big.Int, t tuples.Tuple) {
+	for _, place := range o.directsTaking(t) {
+		set.Or(set, o.junctionsAbove(o.directs[place]))
 	}
-	return junctions
 }
 
-func (o *outline) junctionsAbove(start *node) []string {
-	junctions, known := o.reached[start]
-	if known {
+func (o *outline) junctionsAbove(start *node) *big.Int {
+	junctions := o.reached[start]
+	if junctions != nil {
 		return junctions
 	}
+	junctions = new(big.Int)
 	seen := map[*node]bool{start: true}
 	for pending := []*node{start}; len(pending) > 0; pending = pending[1:] {
 		n := pending[0]
@@ -73,10 +64,10 @@ func (o *outline) junctionsAbove(start *node) []string {
 			}
 		}
 		if isJunction {
-			if o.names[n] == "" {
-				o.names[n] = strconv.Itoa(len(o.names))
+			if _, known := o.bits[n]; !known {
+				o.bits[n] = len(o.bits)
 			}
-			junctions = append(junctions, o.names[n])
+			junctions.SetBit(junctions, o.bits[n], 1)
 		}
 	}
 	o.reached[start] = junctions

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/internal/graph"
@@ -27,6 +28,8 @@ type subgraph struct {
 	named map[string]*node
 	// directs are the nodes that tuples can be written to.
 	directs []*node
+	// directsAt has their places in that list, by object and relation.
+	directsAt map[[2]string][]int
 	// leaves holds the tuples that name a subject or a wildcard, by that name.
 	leaves map[string][]*edge
 	// With usersetsOnly, it does not read those, and so is small however many members its groups have.
@@ -61,7 +64,10 @@ type edge struct {
 }
 
 func (e *Explainer) newSubgraph() *subgraph {
-	return &subgraph{Explainer: e, model: e.Graph.Model(), named: map[string]*node{}, leaves: map[string][]*edge{}, read: map[tuples.Filter][]tuples.Tuple{}}
+	return &subgraph{
+		Explainer: e, model: e.Graph.Model(), named: map[string]*node{}, directsAt: map[[2]string][]int{},
+		leaves: map[string][]*edge{}, read: map[tuples.Filter][]tuples.Tuple{},
+	}
 }
 
 // cover extends the subgraph to a relation on an object. It returns nil if the model has no such relation.
@@ -122,7 +128,8 @@ func (s *subgraph) define(ctx context.Context, n *node, rewrite model.Rewrite) e
 	case model.Computed:
 		s.link(n, s.userset(n.object, rewrite.Relation), nil)
 	case model.Direct:
-		s.directs = append(s.directs, n)
+		at := [2]string{n.object, n.relation.Name}
+		s.directs, s.directsAt[at] = append(s.directs, n), append(s.directsAt[at], len(s.directs))
 		for _, users := range s.userFilters(n.relation) {
 			found, err := s.tuplesOn(ctx, tuples.Filter{Object: n.object, Relation: n.relation.Name, User: users})
 			if err != nil {
@@ -169,12 +176,26 @@ func (s *subgraph) userFilters(r *model.Relation) (filters []string) {
 	return sortedSet(filters)
 }
 
-func (s *subgraph) link(from, to *node, t *tuples.Tuple) {
+// directsTaking returns the places in directs of the nodes on which a tuple counts.
+func (s *subgraph) directsTaking(t tuples.Tuple) []int {
+	places := s.directsAt[[2]string{t.Object, t.Relation}]
+	if len(places) == 0 || !slices.Contains(s.directs[places[0]].relation.Allowed, model.Shape(t)) {
+		return nil
+	}
+	return places
+}
+
+func (s *subgraph) newEdge(from, to *node, t *tuples.Tuple) *edge {
 	e := &edge{from: from, to: to, tuple: t}
 	if t != nil && t.Condition != nil {
 		holds, err := s.model.Holds(t.Condition, s.Facts.Context, s.Facts.Now)
 		e.fails, e.broken = !holds, err != nil
 	}
+	return e
+}
+
+func (s *subgraph) link(from, to *node, t *tuples.Tuple) {
+	e := s.newEdge(from, to, t)
 	if to == nil {
 		from.leaves = append(from.leaves, e)
 		s.leaves[t.User] = append(s.leaves[t.User], e)
@@ -203,7 +224,11 @@ func (s *subgraph) tuplesOn(ctx context.Context, filter tuples.Filter) ([]tuples
 	}
 	allowed := s.model.Relation(typeOf(filter.Object), filter.Relation).Allowed
 	found = slices.DeleteFunc(found, func(t tuples.Tuple) bool { return !slices.Contains(allowed, model.Shape(t)) })
-	slices.SortStableFunc(found, func(a, b tuples.Tuple) int { return cmp.Compare(a.User, b.User) })
+	if byUser := func(a, b tuples.Tuple) int { return strings.Compare(a.User, b.User) }; len(s.Facts.Tuples) == 0 {
+		slices.SortFunc(found, byUser) // no two have the same user
+	} else {
+		slices.SortStableFunc(found, byUser)
+	}
 	s.read[filter], s.copied = found, nil
 	return found, nil
 }
