@@ -17,8 +17,12 @@ func timeListening(b *bench) {
 	g, _ := startGate(b.B, "", fmt.Sprintf("servers: {up: {url: %s/%s/100}}", standIn(b.B, "upstream"), wire.ModernVersion), "up")
 	s, streams := g.gateStore(), make([]*bufio.Reader, 1000*b.size)
 	name := func(caller int) string { return fmt.Sprint("user:employee-", caller) }
-	for i := range streams {
-		response := agent{g.GateURL + "/mcp", wire.ModernVersion, g.as(name(i)).Token}.send(b.B, wire.Listen, `"notifications":{"toolsListChanged":true},`)
+	keys := make([]string, len(streams))
+	for i := range keys {
+		keys[i] = g.as(name(i)).Token
+	}
+	for i, key := range keys {
+		response := agent{g.GateURL + "/mcp", wire.ModernVersion, key}.send(b.B, wire.Listen, `"notifications":{"toolsListChanged":true},`)
 		defer response.Body.Close()
 		streams[i] = bufio.NewReader(response.Body)
 	}

@@ -38,6 +38,25 @@ func TestARevocationDeniesTheNextCallAndTellsOnlyThoseAffected(t *testing.T) {
 	})
 }
 
+// After its first change, the watcher looks only at the streams that a change can affect.
+func TestEachChangeToATeamReachesItsMembers(t *testing.T) {
+	t.Parallel()
+	k, _ := startWorkshop(t, testkit.Modern, "")
+	k.Grant("agent:a member team:web", "team:web#member member team:eng")
+	c := dial(t, k.Gate+"/mcp/s", k.Key("agent:a"), testkit.Modern)
+	stream := c.listen()
+	k.Grant("team:eng#member grantee tool:s/echo")
+	has(t, stream.next(), wire.ToolsChanged)
+	for _, link := range []string{"team:eng#member grantee tool:s/echo", "team:web#member member team:eng", "agent:a member team:web"} {
+		k.Revoke(link)
+		has(t, stream.next(), wire.ToolsChanged)
+		equal(t, c.names(), "")
+		k.Grant(link)
+		has(t, stream.next(), wire.ToolsChanged)
+		equal(t, c.names(), "echo")
+	}
+}
+
 func TestTheClockChangesAList(t *testing.T) {
 	inEachEra(t, func(t *testing.T, era testkit.Era) {
 		k, _ := startWorkshop(t, era, "")
