@@ -18,7 +18,7 @@ func FuzzDiscoveredURL(f *testing.F) {
 		for _, link := range []string{text, bearerChallenge([]string{text})["resource_metadata"]} {
 			u, _ := url.Parse(link)
 			if covers(link, target) && (u.Scheme != "https" || !strings.EqualFold(strings.TrimSuffix(strings.TrimSuffix(u.Host, ":443"), ":"), target.Host) ||
-				!strings.HasPrefix("/a/b/", u.Path)) {
+				!strings.HasPrefix(target.Path+"/", u.Path)) {
 				t.Errorf("%q covers %s", link, target)
 			}
 			if sameIssuer(link, "https://id.example/t/v2") && !strings.HasPrefix(link, "https://id.example/") {
