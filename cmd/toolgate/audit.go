@@ -142,7 +142,7 @@ func changeText(c *audit.Changed) string {
 		parts = append(parts, fmt.Sprintf("%s written, %d deleted", term.Count(c.Writes, "tuple"), c.Deletes))
 	} else {
 		for _, t := range c.Added {
-			parts = append(parts, "+ "+t.String())
+			parts = append(parts, "+ "+t.Describe())
 		}
 		for _, t := range c.Removed {
 			parts = append(parts, "- "+t.String())
@@ -183,7 +183,7 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&proof.Anchors, "anchors", "", "a `FILE` of checkpoints, in place of data_dir's")
-	command.Flags().StringVar(&proof.PublicKey, "public-key", "", "a copy of audit.pub, as a `FILE`")
+	command.Flags().StringArrayVar(&proof.PublicKeys, "public-key", nil, "a copy of audit.pub, as a `FILE`; repeat it for each replica")
 	command.Flags().Uint64Var(&proof.From, "from", 0, "the record `N` at which the log may start, if older files were moved away")
 	return command
 }
@@ -204,7 +204,7 @@ func (a *app) verifyAudit(ctx context.Context, files []string, proof audit.Proof
 	trail := audit.Trail{Dir: c.DataDir, Retention: c.Audit.Retention, FileRetention: c.Audit.FileRetention}
 	if c.OnPostgres() {
 		if trail.DB, err = storage.Inspect(ctx, c.Database); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w; to verify this replica's log alone, name its files and --anchors, which are in %s", err, c.DataDir)
 		}
 		defer trail.DB.Close()
 	}
@@ -225,6 +225,9 @@ func (a *app) showFinding(f audit.Finding) {
 		signed = fmt.Sprintf("signed up to %d by %s", f.Signed, term.Count(f.Checkpoints, "checkpoint"))
 	}
 	fmt.Fprintln(a.stdout, term.Green.On(a.stdout, "OK"), term.Text(fmt.Sprintf("%s: records %d to %d, %s", f.Source, f.First, f.Last, signed)))
+	if f.SelfSigned {
+		a.note("Your anchors have no checkpoint of that replica, so only those stored with its records were checked. Add its checkpoints to rule out a rewrite.")
+	}
 	if f.Pruned {
 		a.note("Retention deleted the records before %d, as a signed record in the log says. That is not tampering.", f.First)
 	}

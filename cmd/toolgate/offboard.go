@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,8 @@ func (a *app) offboardCommand() *cobra.Command {
 		Use:   "offboard PERSON",
 		Short: "Suspend a person who has left, end their keys and logins, and list what they owned",
 		Long: "Suspend a person, and in the same step end their keys, the keys and task tokens that act or answer for them,\n" +
-			"their console and upstream logins, and their requests. It is safe to run again.",
+			"their console and upstream logins, and their requests. It is safe to run again.\n" +
+			"It changes no store but the gate's.",
 		Example: "  toolgate offboard alice --dry-run\n  toolgate offboard alice",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -27,6 +29,9 @@ func (a *app) offboardCommand() *cobra.Command {
 			}
 			if !done.Known {
 				a.note("warning: no grant, key or login names %s: check the name", done.Person)
+			}
+			if os.Getenv("FGA_STORE_ID") != "" {
+				a.note("note: this acts on the gate's store only. Delete the tuples of %s in any other store yourself", done.Person)
 			}
 			return a.report(done, func() error { return a.write(describeOffboarding(&done)) })
 		},

@@ -31,12 +31,16 @@ func (a *app) welcome(ctx context.Context, s *server.Server) {
 		log.Info("ready", "gate", s.Gate+"/mcp", "admin", s.Admin, "store", s.Store.ID())
 		return
 	}
+	console := "/console/  (`toolgate console` prints a link that logs you in)"
+	if term.Is(a.stderr) { // the link is a credential, and anything else may be a log that others read
+		console = s.ConsoleLink() + "  (works once, for 10 minutes)"
+	}
 	fmt.Fprintf(a.stderr, `
 toolgate is ready.
   agents   %s/mcp
   admin    %s  (OpenFGA API, store %s)%s
-  console  %[2]s%[5]s  (works once, for 10 minutes)
-`, s.Gate, s.Admin, s.Store.ID(), grpcLine, s.ConsoleLink())
+  console  %[2]s%[5]s
+`, s.Gate, s.Admin, s.Store.ID(), grpcLine, console)
 	if a.awaitUpstreams(ctx, s) {
 		fmt.Fprintf(a.stderr, "\nTry, in another terminal:\n  %s\n\n", term.Lines(strings.Join(a.nextSteps(ctx, s), "\n  ")))
 	}

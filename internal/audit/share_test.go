@@ -83,7 +83,10 @@ func TestTamperingInTheDatabaseIsNamed(t *testing.T) {
 	run(`CREATE TABLE original AS TABLE audit_batches`)
 	kept := Proof{Anchors: filepath.Join(o.Dir, anchorFile)}
 	trail := Trail{Dir: t.TempDir(), DB: db, Retention: time.Hour}
-	sound(t, trail, kept)
+	other := Proof{Anchors: filepath.Join(written(t, Options{}, 1), anchorFile)}
+	if sound(t, trail, kept)[0].SelfSigned || !sound(t, trail, other)[0].SelfSigned {
+		t.Error("a copy is self-signed if, and only if, the anchors have nothing of it")
+	}
 	for statement, reason := range map[string]string{
 		`UPDATE audit_batches SET records = convert_to(replace(convert_from(records, 'UTF8'), 'deny', 'allow'), 'UTF8')`: "has been edited",
 		`DELETE FROM audit_batches WHERE first_seq BETWEEN 8 AND 14`:                                                     "removed, repeated or reordered",

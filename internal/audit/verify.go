@@ -35,8 +35,9 @@ func report(chains ...Finding) *Report {
 // Proof is what a log is verified against. Whoever can rewrite a data directory can also
 // replace the anchors and the key in it, so only copies that are kept elsewhere can expose that.
 type Proof struct {
-	// Anchors and PublicKey are files to use in the place of the data directory's.
-	Anchors, PublicKey string
+	// Anchors and PublicKeys are files to use in the place of the data directory's. Its key must be one of those.
+	Anchors    string
+	PublicKeys []string
 	// From is the record at which the log may start, once older files have been moved away.
 	From uint64
 }
@@ -75,14 +76,23 @@ func (p Proof) load(dir string) (all signatures, key string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if p.PublicKey != "" {
-		raw, err := readKey(p.PublicKey)
-		return all, hex.EncodeToString(raw), err
+	own, err := Trail{Dir: dir}.ownKey()
+	if p.PublicKeys == nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		return all, own, err
 	}
-	if key, err = (Trail{Dir: dir}).ownKey(); errors.Is(err, fs.ErrNotExist) {
-		err = nil
+	for _, file := range p.PublicKeys {
+		raw, err := readKey(file)
+		if err != nil {
+			return nil, "", err
+		}
+		if key != own || key == "" {
+			key = hex.EncodeToString(raw)
+		}
 	}
-	return all, key, err
+	return all, key, nil
 }
 
 // VerifyFiles checks that files are one unbroken chain, in the order given; and if
@@ -92,7 +102,10 @@ func VerifyFiles(paths []string, p Proof) (*Report, error) {
 	c.mayStart = func(l *line) bool {
 		return l.seq <= p.From || bytes.HasSuffix(l.text[:len(l.text)-prevEnd], []byte(rotateMembers))
 	}
-	signed := p.Anchors != "" || p.PublicKey != ""
+	if len(p.PublicKeys) > 1 {
+		return nil, errors.New("files are one replica's log: give only that replica's --public-key")
+	}
+	signed := p.Anchors != "" || p.PublicKeys != nil
 	if signed {
 		all, key, err := p.load(filepath.Dir(paths[0]))
 		if err != nil {
@@ -142,7 +155,7 @@ func (t Trail) Verify(ctx context.Context, p Proof) (*Report, error) {
 		return nil, err
 	}
 	var chains []Finding
-	if present || c.Fault != nil || t.DB == nil && p != (Proof{}) {
+	if present || c.Fault != nil || t.DB == nil && (p.Anchors != "" || p.PublicKeys != nil || p.From > 0) {
 		if c.end(true); p.Anchors == "" && len(all) > 1 {
 			c.fail(c.Signed+1, "%s has checkpoints by another key: %s was replaced", anchorFile, secretFile)
 		}
@@ -231,6 +244,7 @@ func (t Trail) verifyCopies(ctx context.Context, all signatures, p Proof) ([]Fin
 	var findings []Finding
 	for _, key := range keys {
 		if f, left := pruned.finding(key, checks[key]); left {
+			f.SelfSigned = p.Anchors != "" && len(all[key]) == 0
 			findings = append(findings, f)
 		}
 	}

@@ -23,6 +23,8 @@ type Finding struct {
 	Checkpoints int    `json:"checkpoints"`
 	// Pruned is set if retention deleted the records before First, as a signed record says.
 	Pruned bool `json:"pruned,omitzero"`
+	// SelfSigned is set if none of the anchors that were given is for this copy, so that only its own checkpoints were checked.
+	SelfSigned bool `json:"self_signed,omitzero"`
 	// Torn is set if the last line is unfinished, as a crash or a write in progress leaves it. That is no fault.
 	Torn  bool   `json:"torn,omitzero"`
 	Fault *Fault `json:"fault,omitzero"`

@@ -53,12 +53,18 @@ func TestEachKindOfTamperingIsNamed(t *testing.T) {
 func TestTamperingWithTheProof(t *testing.T) {
 	t.Parallel()
 	original := written(t, Options{}, 150)
-	kept := Proof{Anchors: filepath.Join(original, anchorFile), PublicKey: filepath.Join(original, publicFile)}
+	kept := Proof{Anchors: filepath.Join(original, anchorFile), PublicKeys: []string{filepath.Join(original, publicFile)}}
 	t.Run("a whole new log with its own key", func(t *testing.T) {
 		forged := Trail{Dir: written(t, Options{}, 150)}
 		faulty(t, forged, kept, "has been rewritten")
-		faulty(t, forged, Proof{PublicKey: kept.PublicKey}, "no checkpoint by the public key")
+		faulty(t, forged, Proof{PublicKeys: kept.PublicKeys}, "no checkpoint by the public key")
 		faulty(t, forged, Proof{Anchors: kept.Anchors}, "no checkpoint by the public key")
+	})
+	t.Run("the keys of several replicas, in any order", func(t *testing.T) {
+		other := filepath.Join(written(t, Options{}, 1), publicFile)
+		sound(t, Trail{Dir: original}, Proof{PublicKeys: []string{other, kept.PublicKeys[0]}})
+		sound(t, Trail{Dir: original}, Proof{PublicKeys: []string{kept.PublicKeys[0], other}})
+		faulty(t, Trail{Dir: original}, Proof{PublicKeys: []string{other}}, "another log's")
 	})
 	t.Run("a whole new log with the stolen key", func(t *testing.T) {
 		dir := copyOf(t, original)

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/oklog/ulid/v2"
+
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/fgaclient"
 	"github.com/toolgate/toolgate/internal/service"
@@ -56,6 +58,9 @@ func (c *Client) StoreByID(ctx context.Context, id string) (*Store, error) {
 	stock := gateID == ""
 	if id = cmp.Or(id, gateID); id == "" {
 		return nil, fmt.Errorf("%s is not a toolgate server: if it is OpenFGA, name a store in FGA_STORE_ID", c.URL)
+	}
+	if _, err := ulid.ParseStrict(id); err != nil {
+		return nil, fmt.Errorf("FGA_STORE_ID is %.40q, which is not a store's id: `toolgate store list` shows the ids", id)
 	}
 	api, err := fgaclient.New(fgaclient.Address{URL: c.URL, StoreID: id, Token: c.Token}, c.HTTP, !stock)
 	if err != nil {

@@ -93,10 +93,7 @@ func (e *exam) readGrants(ctx context.Context) *grants {
 }
 
 func (e *exam) readServer(ctx context.Context, g *grants) error {
-	store, err := e.server.Store(ctx)
-	if err == nil && !store.Gate {
-		err = errors.New("FGA_STORE_ID names a store that is not the gate's: unset it")
-	}
+	store, err := e.server.StoreByID(ctx, "") // the gate's, whatever FGA_STORE_ID says
 	if err != nil {
 		return err
 	}
