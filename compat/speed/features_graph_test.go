@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/internal/review"
+	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/internal/workload"
@@ -17,11 +18,19 @@ import (
 
 // timeGraph has the company, with its servers behind the gate. Its tuples are applied from files, as those kept in git are.
 func timeGraph(b *bench) {
+	testkit.Build(b, testkit.Toolgate) // so that the start's time is not the compiler's
 	w, upstream, yaml := workload.Company(), standIn(b.B, "upstream"), "grpc_listen: 127.0.0.1:0\nservers:"
 	for i := range 100 * b.size {
 		yaml += fmt.Sprintf("\n  server-%d: {url: %s/%s/20}", i, upstream, wire.ModernVersion)
 	}
-	g := startToolgate(b.B, "", yaml)
+	began, g := time.Now(), startToolgate(b.B, "", yaml)
+	for tools := new(service.ToolList); len(tools.Tools) < 2000*b.size; {
+		time.Sleep(time.Duration(b.size) * 50 * time.Millisecond)
+		if check(b.B, g.Call(b.Context(), http.MethodGet, "/admin/tools", nil, tools)); time.Since(began) > 5*time.Minute {
+			b.Fatalf("only %d tools are listed", len(tools.Tools))
+		}
+	}
+	b.note("a first start, until the tools of all 100 servers are pinned", time.Since(began))
 	for i, part := range slices.Collect(slices.Chunk(slices.Collect(w.Tuples(*seed, b.size)), 100_000)) {
 		g.run("tuple", "apply", "--source", fmt.Sprint("part-", i), testkit.WriteFile(b, g.dir, "part.json", string(encode(part))))
 	}

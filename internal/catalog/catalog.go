@@ -38,8 +38,10 @@ type Catalog struct {
 	building sync.Mutex
 
 	// writing is held to replace servers and offers, and to write to the store.
-	writing  sync.Mutex
-	reported map[string]*serverCatalog
+	writing sync.Mutex
+	// declaring counts the declarations that wait for writing.
+	declaring atomic.Int32
+	reported  map[string]*serverCatalog
 	// seen has each replica's record while configs differ, and deferred the servers that this one has left to others.
 	seen     map[string]sighting
 	deferred map[string]bool
@@ -91,8 +93,10 @@ func (c *Catalog) Configure(ctx context.Context, servers *Servers) error {
 // Declare takes what a server offers the gate itself now. The first time for a store, that pins its tools.
 func (c *Catalog) Declare(ctx context.Context, server string, d Declaration) error {
 	o := d.read(server)
+	c.declaring.Add(1)
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	c.declaring.Add(-1)
 	settings, next := (*c.servers.Load())[server], maps.Clone(*c.offers.Load())
 	if settings.Rules == nil {
 		return fmt.Errorf("no server %q is configured: add it under servers", server)
@@ -121,7 +125,8 @@ func (c *Catalog) updatePins(ctx context.Context, server string) error {
 		}
 		return p.withSessionItems(p.withOffer(o, how)), nil
 	})
-	if err != nil {
+	// A repair looks at the whole catalog. When many servers start together, the last in line makes it for all.
+	if err != nil || c.declaring.Load() > 0 {
 		return err
 	}
 	return c.repair(ctx, false)
