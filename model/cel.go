@@ -4,12 +4,14 @@ package model
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 	_ "time/tzdata" // so that a condition can name a time zone on a system that has none
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	openfgav1 "github.com/openfga/api/proto/openfga/v1"
@@ -19,10 +21,17 @@ import (
 // maxConditionCost is OpenFGA's limit on one evaluation, in CEL's units.
 const maxConditionCost = 100
 
+// A program is a compiled expression. Metering costs more than most expressions do, so it is left out where the limit is out of reach.
+type program struct {
+	metered, unmetered cel.Program
+	// small is the size that every argument must be below, for unmetered to be used.
+	small uint64
+}
+
 // lazyProgram compiles a condition to a program that takes parameters already cast. The program is nil
 // if the condition needs more than standard CEL, as with OpenFGA's ipaddress type.
-func lazyProgram(source *openfgav1.Condition) func() cel.Program {
-	return sync.OnceValue(func() cel.Program {
+func lazyProgram(source *openfgav1.Condition) func() *program {
+	return sync.OnceValue(func() *program {
 		var variables []cel.EnvOption
 		for name, declared := range source.GetParameters() {
 			typ := celType(declared)
@@ -35,21 +44,33 @@ func lazyProgram(source *openfgav1.Condition) func() cel.Program {
 		if err != nil {
 			return nil
 		}
-		ast, issues := env.Compile(source.GetExpression())
+		checked, issues := env.Compile(source.GetExpression())
 		if issues.Err() != nil {
 			return nil
 		}
-		options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-		// Metering costs more than most expressions do, so it is left out where the limit is out of reach.
-		if estimate, err := env.EstimateCost(ast, unknownSizes{}); err != nil || estimate.Max > maxConditionCost {
-			options = append(options, cel.CostLimit(maxConditionCost))
-		}
-		program, err := env.Program(ast, options...)
-		if err != nil {
+		p := &program{small: smallSize(env, checked)}
+		if p.metered, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(maxConditionCost)); err != nil {
 			return nil
 		}
-		return program
+		if p.unmetered, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize)); err != nil {
+			return nil
+		}
+		return p
 	})
+}
+
+// smallSize returns a size such that arguments below it keep the expression within the limit on cost. It is 0 if none is known.
+func smallSize(env *cel.Env, checked *cel.Ast) uint64 {
+	sizes := []uint64{math.MaxUint64, 512, 256, 128, 64, 32, 16, 8}
+	if len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) > 0 {
+		sizes = sizes[:1] // a macro has variables of its own, which may be larger than any parameter
+	}
+	for _, size := range sizes {
+		if estimate, err := env.EstimateCost(checked, variablesUpTo(size)); err == nil && estimate.Max <= maxConditionCost {
+			return size
+		}
+	}
+	return 0
 }
 
 var celScalars = map[openfgav1.ConditionParamTypeRef_TypeName]*cel.Type{
@@ -76,12 +97,17 @@ func celType(declared *openfgav1.ConditionParamTypeRef) *cel.Type {
 	}
 }
 
-// unknownSizes makes a cost estimate hold for parameters of any size.
-type unknownSizes struct{}
+// variablesUpTo makes a cost estimate hold for variables of up to a size, whose elements have any size.
+type variablesUpTo uint64
 
-func (unknownSizes) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
+func (most variablesUpTo) EstimateSize(node cost.AstNode) *cost.SizeEstimate {
+	if most == math.MaxUint64 || node.Expr() == nil || node.Expr().Kind() != ast.IdentKind {
+		return nil
+	}
+	return &cost.SizeEstimate{Max: uint64(most)}
+}
 
-func (unknownSizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+func (variablesUpTo) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }
 
@@ -104,7 +130,7 @@ type call struct {
 }
 
 func (c *call) argument(i int) argument {
-	if c.fixed[i].raw != nil {
+	if c.fixed[i].typed != nil {
 		return c.fixed[i]
 	}
 	return c.supplied[i]
@@ -129,7 +155,14 @@ func (c *call) run() (bool, error) {
 		}
 		return c.Condition.evaluate(fields)
 	}
-	result, _, err := program.Eval(c)
+	chosen, largest := program.metered, uint64(0)
+	for i := range c.fixed {
+		largest = max(largest, c.argument(i).size())
+	}
+	if largest < program.small {
+		chosen = program.unmetered
+	}
+	result, _, err := chosen.Eval(c)
 	if err != nil {
 		return false, fmt.Errorf("condition %s: %w", c.Condition.Name, err)
 	}

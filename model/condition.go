@@ -16,7 +16,6 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/common/types/ref"
 	"github.com/openfga/openfga/pkg/typesystem"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -30,12 +29,13 @@ const clock = "now"
 type Condition struct {
 	Name string
 
-	parameters []string // sorted
+	parameters []string    // sorted
+	types      []*cel.Type // of each parameter; nil for one that standard CEL lacks
 	// cast and evaluate are OpenFGA's own. Its evaluate casts every parameter anew,
 	// so it runs only when there is no program.
 	cast     func(map[string]*structpb.Value) (map[string]any, error)
 	evaluate func(map[string]*structpb.Value) (bool, error)
-	program  func() cel.Program
+	program  func() *program
 	// deadline is X if the whole expression is "now < X".
 	deadline string
 }
@@ -43,9 +43,15 @@ type Condition struct {
 func compileConditions(system *typesystem.TypeSystem) map[string]*Condition {
 	conditions := map[string]*Condition{}
 	for name, source := range system.GetConditions() {
+		parameters := slices.Sorted(maps.Keys(source.GetParameters()))
+		declared := make([]*cel.Type, len(parameters))
+		for i, parameter := range parameters {
+			declared[i] = celType(source.GetParameters()[parameter])
+		}
 		conditions[name] = shareCondition(source.Condition, &Condition{
 			Name:       name,
-			parameters: slices.Sorted(maps.Keys(source.GetParameters())),
+			parameters: parameters,
+			types:      declared,
 			cast:       source.CastContextToTypedParameters,
 			evaluate: func(fields map[string]*structpb.Value) (bool, error) {
 				result, err := source.Evaluate(context.Background(), fields)
@@ -90,12 +96,6 @@ type Bound struct {
 	deadline time.Time  // unless zero, the condition is "now < deadline"
 }
 
-// An argument is a parameter's value, as JSON and in its declared type. The zero value is a missing one.
-type argument struct {
-	raw   *structpb.Value
-	typed ref.Val
-}
-
 // Bind checks a tuple's condition against its declaration, and readies it for evaluation.
 func (m *Model) Bind(tuple *tuples.Condition) (*Bound, error) {
 	c := m.conditions[tuple.Name]
@@ -112,26 +112,14 @@ func (m *Model) Bind(tuple *tuples.Condition) (*Bound, error) {
 			return nil, fmt.Errorf("condition %s: parameter %s: %w", c.Name, name, err)
 		}
 		var err error
-		if b.fixed[i], err = c.argument(name, value); err != nil {
+		if b.fixed[i], err = c.argument(i, value); err != nil {
 			return nil, err
 		}
-		if _, frozen := tuple.Context[clock]; name == c.deadline && !frozen {
-			b.deadline, _ = b.fixed[i].typed.Value().(time.Time)
+		if end, ok := b.fixed[i].typed.(types.Timestamp); ok && name == c.deadline && len(tuple.Context) == 1 {
+			b.deadline = end.Time
 		}
 	}
 	return b, nil
-}
-
-func (c *Condition) argument(name string, value any) (argument, error) {
-	raw, err := structpb.NewValue(value)
-	if err != nil {
-		return argument{}, fmt.Errorf("condition %s: parameter %s is not a JSON value: %w", c.Name, name, err)
-	}
-	typed, err := c.cast(map[string]*structpb.Value{name: raw})
-	if err != nil {
-		return argument{}, err
-	}
-	return argument{raw: raw, typed: types.DefaultTypeAdapter.NativeToValue(typed[name])}, nil
 }
 
 // storable refuses control characters in a tuple's context, as OpenFGA does, and numbers that JSON cannot hold.
@@ -168,20 +156,31 @@ type Request struct {
 	Now     time.Time
 	Context tuples.Context
 
-	supplied map[*Condition][]argument
+	supplied []supplied
+	// contextNow is the parameter "now" from Context, once a deadline has needed it.
+	contextNow time.Time
+	call       call
+}
+
+// supplied holds what a request gives one condition, by parameter.
+type supplied struct {
+	to        *Condition
+	arguments []argument
 }
 
 // Holds evaluates the condition. What the tuple fixes overrides the request,
 // and a parameter that neither gives is an error even if the expression could do without it.
 func (b *Bound) Holds(r *Request) (bool, error) {
-	if !b.deadline.IsZero() && !r.Now.IsZero() {
-		return r.Now.Before(b.deadline), nil
+	if !b.deadline.IsZero() {
+		if now := r.now(); !now.IsZero() {
+			return now.Before(b.deadline), nil
+		}
 	}
-	c := b.Condition
-	call := &call{Bound: b, supplied: r.arguments(c)}
+	c, call := b.Condition, &r.call
+	call.Bound, call.supplied = b, r.arguments(c)
 	var missing []string
 	for i, name := range c.parameters {
-		if call.argument(i).raw != nil {
+		if call.argument(i).typed != nil {
 			continue
 		}
 		value, given := r.value(name)
@@ -190,7 +189,7 @@ func (b *Bound) Holds(r *Request) (bool, error) {
 			continue
 		}
 		var err error
-		if call.supplied[i], err = c.argument(name, value); err != nil {
+		if call.supplied[i], err = c.argument(i, value); err != nil {
 			return false, err
 		}
 	}
@@ -200,16 +199,29 @@ func (b *Bound) Holds(r *Request) (bool, error) {
 	return call.run()
 }
 
-func (r *Request) arguments(c *Condition) []argument {
-	supplied, known := r.supplied[c]
-	if !known {
-		if r.supplied == nil {
-			r.supplied = map[*Condition][]argument{}
-		}
-		supplied = make([]argument, len(c.parameters))
-		r.supplied[c] = supplied
+// now returns the parameter "now", or zero if it is missing or is no timestamp.
+func (r *Request) now() time.Time {
+	if !r.Now.IsZero() {
+		return r.Now
 	}
-	return supplied
+	if r.contextNow.IsZero() {
+		text, _ := r.Context[clock].(string)
+		if now, ok := castTimestamp(text); ok {
+			r.contextNow = now
+		}
+	}
+	return r.contextNow
+}
+
+func (r *Request) arguments(c *Condition) []argument {
+	for _, s := range r.supplied {
+		if s.to == c {
+			return s.arguments
+		}
+	}
+	arguments := make([]argument, len(c.parameters))
+	r.supplied = append(slices.Grow(r.supplied, 2), supplied{c, arguments})
+	return arguments
 }
 
 func (r *Request) value(name string) (any, bool) {

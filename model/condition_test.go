@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"cel.dev/cel-go/cel"
-
 	"github.com/toolgate/toolgate/tuples"
 )
 
@@ -58,7 +56,7 @@ func TestConditionsAnswerAsOpenFGAsEvaluatorDoes(t *testing.T) {
 		for _, evaluator := range []string{"ours", "OpenFGA's"} {
 			m := withCondition(t, c.parameters, c.expression)
 			if evaluator != "ours" {
-				m.Condition("c").program = func() cel.Program { return nil }
+				m.Condition("c").program = func() *program { return nil }
 			}
 			holds, err := m.Holds(&tuples.Condition{Name: "c", Context: c.fixed}, c.request, time.Time{})
 			if err == nil && fmt.Sprint(holds) != c.want || err != nil && (holds || !strings.Contains(err.Error(), c.want)) {
