@@ -98,6 +98,9 @@ type run struct {
 }
 
 func (l list) run(kind kindID) run {
+	if n := len(l.edges); n > 0 && l.edges[0].kind == kind && l.edges[n-1].kind == kind {
+		return run{list: l, first: l.edges, len: n}
+	}
 	first, start := l.seek(edge{kind: kind}.key())
 	if len(first) == 0 || first[0].kind != kind {
 		return run{}

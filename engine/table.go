@@ -47,7 +47,8 @@ func (t *table) find(id uint32) int32 {
 
 func (t *table) slot(id uint32) *int32 {
 	mask := uint32(len(t.slots) - 1)
-	for at := uint32(uint64(id) * 0x9E3779B97F4A7C15 >> 32); ; at++ {
+	// Fibonacci hashing, which spreads neighbouring ids evenly.
+	for at := uint32(uint64(id*0x9E3779B9) * uint64(len(t.slots)) >> 32); ; at++ {
 		if slot := &t.slots[at&mask]; *slot == 0 || t.entries[*slot-1].id == id {
 			return slot
 		}
@@ -64,23 +65,30 @@ func (t *table) get(id uint32) truth {
 
 // insert returns the position of id, and whether it had to be added.
 func (t *table) insert(id uint32) (at int32, added bool) {
-	if i := t.find(id); i >= 0 {
+	n := len(t.entries)
+	if n >= scannedEntries && 3*n >= len(t.slots) {
+		t.grow()
+	}
+	if len(t.slots) > 0 {
+		slot := t.slot(id)
+		if *slot != 0 {
+			return *slot - 1, false
+		}
+		*slot = int32(n + 1)
+	} else if i := t.find(id); i >= 0 {
 		return i, false
 	}
 	t.entries = append(t.entries, entry{id: id})
-	switch n := len(t.entries); {
-	case n <= scannedEntries:
-	case 2*n <= len(t.slots):
-		*t.slot(id) = int32(n)
-	default:
-		size := max(64, 4*len(t.slots))
-		t.slots = slices.Grow(t.slots[:0], size)[:size]
-		clear(t.slots)
-		for i, e := range t.entries {
-			*t.slot(e.id) = int32(i + 1)
-		}
+	return int32(n), true
+}
+
+func (t *table) grow() {
+	size := max(128, 4*len(t.slots))
+	t.slots = slices.Grow(t.slots[:0], size)[:size]
+	clear(t.slots)
+	for i, e := range t.entries {
+		*t.slot(e.id) = int32(i + 1)
 	}
-	return int32(len(t.entries) - 1), true
 }
 
 // raise makes id at least as true as to. It returns its position, and whether that was a rise.
