@@ -1,6 +1,7 @@
 package speed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -19,7 +20,6 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/toolgate/toolgate/engine"
-	"github.com/toolgate/toolgate/internal/workload"
 	"github.com/toolgate/toolgate/tuples"
 )
 
@@ -66,10 +66,10 @@ func contextMessage(q engine.Query) (message *structpb.Struct) {
 }
 
 // calling returns a contender for a method.
-func calling(b *testing.B, s store, m method, w workload.Workload) *contender {
+func calling(b *testing.B, s store, m method, queries []engine.Query) *contender {
 	c := &contender{address: s.grpc, method: &m, token: s.Token}
-	for queries := range slices.Chunk(w.Checks(*seed, 1, questions-questions%m.queries), m.queries) {
-		request, err := proto.Marshal(m.request(s, queries))
+	for some := range slices.Chunk(queries, m.queries) {
+		request, err := proto.Marshal(m.request(s, some))
 		check(b, err)
 		c.requests = append(c.requests, request)
 	}
@@ -86,7 +86,7 @@ func (c *contender) call(until time.Time) (took []time.Duration, _ error) {
 	defer conn.Close()
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(context.Background(), "authorization", "Bearer "+c.token))
 	defer cancel()
-	defer time.AfterFunc(time.Until(until)+patience, cancel).Stop()
+	defer time.AfterFunc(time.Until(until)+cmp.Or(c.patience, patience), cancel).Stop()
 	var answer []byte
 	for began, path := time.Now(), "/openfga.v1.OpenFGAService/"+c.method.name; len(took) == 0 || began.Before(until); {
 		i := int(c.next.Add(1) - 1)

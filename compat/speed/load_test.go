@@ -3,6 +3,7 @@ package speed
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -47,6 +48,8 @@ type contender struct {
 	// A peer may be too slow to answer. That connection's turn then ends, and this turn is the peer's last.
 	peer    bool
 	stalled atomic.Bool
+	// patience, unless zero, replaces the usual one.
+	patience time.Duration
 
 	next    atomic.Int64
 	answers [kept][]byte
@@ -128,7 +131,7 @@ func (c *contender) send(until time.Time) (took []time.Duration, _ error) {
 		return nil, err
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(until.Add(patience)); err != nil {
+	if err := conn.SetDeadline(until.Add(cmp.Or(c.patience, patience))); err != nil {
 		return nil, err
 	}
 	in, must := bufio.NewReaderSize(conn, 64<<10), []byte(c.must)

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"os/exec"
 	"slices"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/compat"
 	"github.com/toolgate/toolgate/engine"
@@ -19,8 +21,12 @@ import (
 
 var seed = flag.Uint64("seed", 1, "the seed of the tuples and the queries")
 
-// questions is how many different queries a contender is asked.
-const questions = 1 << 15
+const (
+	// questions is how many different queries a contender is asked.
+	questions = 1 << 15
+	// batchedQuestions is the same for BatchCheck, which gets through more of them.
+	batchedQuestions = 2000 * batchSize
+)
 
 // openFGASettings are the ways that OpenFGA is run. Its best, for each workload and query, is the one that counts.
 var openFGASettings = func() [][]string {
@@ -32,6 +38,9 @@ var openFGASettings = func() [][]string {
 // complete keeps OpenFGA from cutting lists short, so that the answers can be compared.
 var complete = []string{"--listObjects-max-results=0", "--listObjects-deadline=100s", "--request-timeout=100s", "--datastore-max-idle-conns=30"}
 
+// fewAtOnce keeps the checks of all batches under way within OpenFGA's connections to the database. At its default of 50 each, it stalls.
+const fewAtOnce = "--max-concurrent-checks-per-batch-check=2"
+
 type queryBody struct {
 	Key      tuples.Key     `json:"tuple_key,omitzero"`
 	User     string         `json:"user,omitempty"`
@@ -39,6 +48,8 @@ type queryBody struct {
 	Type     string         `json:"type,omitempty"`
 	Context  tuples.Context `json:"context,omitempty"`
 	Model    string         `json:"authorization_model_id,omitempty"`
+	Checks   []queryBody    `json:"checks,omitempty"`
+	ID       string         `json:"correlation_id,omitempty"`
 }
 
 func checkBody(q engine.Query) queryBody {
@@ -60,13 +71,28 @@ func asking(s store, call string, w workload.Workload, divisions int) *contender
 	return c
 }
 
+// askingInBatches returns a contender for "batch-check".
+func askingInBatches(s store, queries []engine.Query) *contender {
+	c := new(contender)
+	for batch := range slices.Chunk(queries, batchSize) {
+		body := queryBody{Model: s.model, Checks: make([]queryBody, len(batch))}
+		for i, q := range batch {
+			body.Checks[i] = checkBody(q)
+			body.Checks[i].ID = strconv.Itoa(i)
+		}
+		c.post(s.url("batch-check"), s.header(), encode(body))
+	}
+	return c
+}
+
 func BenchmarkQueries(b *testing.B) {
 	loading := newTable(b, "Loading a tuple file", "Workload", "Tuples", "SQLite", "PostgreSQL", "OpenFGA", "PostgreSQL to OpenFGA")
 	headings := []string{"Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "PostgreSQL to OpenFGA"}
 	withEmpty := []string{"Workload", "SQLite", "PostgreSQL", "OpenFGA's best", "Empty handler", "PostgreSQL to OpenFGA", "SQLite to empty", "PostgreSQL to empty"}
-	listCalls, batchCalls := newTable(b, "ListObjects over gRPC", headings...), newTable(b, "BatchCheck of 50 over gRPC", headings...)
+	listCalls, batchCalls := newTable(b, "ListObjects over gRPC", headings...), newTable(b, "Checks by BatchCheck of 50 over gRPC", headings...)
 	checkCalls := newTable(b, "Check over gRPC", withEmpty...)
-	lists, checks := newTable(b, "ListObjects over HTTP", headings...), newTable(b, "Check over HTTP", withEmpty...)
+	lists, batches := newTable(b, "ListObjects over HTTP", headings...), newTable(b, "Checks by BatchCheck of 50 over HTTP", headings...)
+	checks := newTable(b, "Check over HTTP", withEmpty...)
 	for _, w := range workload.All() {
 		b.Run(w.Name, func(b *testing.B) {
 			const config = "grpc_listen: 127.0.0.1:0"
@@ -79,42 +105,84 @@ func BenchmarkQueries(b *testing.B) {
 			loading.row(w.Name, figure(float64(file.count), 3), perSecond(sqlite), perSecond(postgres), perSecond(peer), ratio(postgres, peer))
 			analyze(b, database)
 
-			// measure adds a row to a table. The empty handler is optional.
-			measure := func(name string, into *table, contenderFor func(store) *contender, empty ...*contender) {
+			// measure adds a row to a table, in queries a second, of which a request holds so many. The empty handler is optional.
+			measure := func(name string, into *table, each float64, contenderFor func(store) *contender, empty ...store) {
 				b.Run(name, func(b *testing.B) {
-					all := []*contender{contenderFor(onSQLite), contenderFor(onPostgres)}
+					ours := []*contender{contenderFor(onSQLite), contenderFor(onPostgres)}
+					for _, s := range empty {
+						ours = append(ours, contenderFor(s))
+					}
+					var settings []*contender
 					for _, peer := range peers {
 						peer.id, peer.model = onPeer.id, onPeer.model
-						all = append(all, contenderFor(peer))
-						all[len(all)-1].peer = true
+						settings = append(settings, contenderFor(peer))
 					}
-					race(b, 8, slices.Concat(all, empty)...)
-					for _, other := range all[1:] {
-						agree(b, all[0], other)
+					raceOpenFGA(b, ours, settings)
+					for _, other := range slices.Concat(ours[1:2], settings) {
+						agree(b, ours[0], other)
 					}
-					b.Logf("in OpenFGA's three settings: %.1f, %.1f and %.1f a second", all[2].rate(), all[3].rate(), all[4].rate())
-					sqlite, postgres := all[0].rate(), all[1].rate()
-					best := slices.MaxFunc(all[2:], func(a, b *contender) int { return cmp.Compare(a.rate(), b.rate()) }).rate()
+					b.Logf("the turns of OpenFGA's three settings: %.0f, %.0f and %.0f requests a second", settings[0].rates, settings[1].rates, settings[2].rates)
+					sqlite, postgres := each*ours[0].rate(), each*ours[1].rate()
+					best := each * fastest(settings).rate()
 					if empty == nil {
 						into.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(best), ratio(postgres, best))
 						return
 					}
-					most := empty[0].rate()
+					most := ours[2].rate()
 					into.row(w.Name, perSecond(sqlite), perSecond(postgres), perSecond(best), perSecond(most), ratio(postgres, best), ratio(sqlite, most), ratio(postgres, most))
 				})
 			}
 			overHTTP := func(call string) func(store) *contender {
 				return func(s store) *contender { return asking(s, call, w, 1) }
 			}
-			overGRPC := func(m method) func(store) *contender { return func(s store) *contender { return calling(b, s, m, w) } }
+			overGRPC := func(m method, queries []engine.Query) func(store) *contender {
+				return func(s store) *contender { return calling(b, s, m, queries) }
+			}
 			empty := store{Client: &client.Client{URL: standIn(b, "empty"), Token: small.Token}, id: onSQLite.id, model: onSQLite.model, grpc: standIn(b, "empty grpc")}
-			measure("HTTP-Check", checks, overHTTP("check"), overHTTP("check")(empty))
-			measure("HTTP-ListObjects", lists, overHTTP("list-objects"))
-			measure("gRPC-Check", checkCalls, overGRPC(checkMethod), overGRPC(checkMethod)(empty))
-			measure("gRPC-BatchCheck", batchCalls, overGRPC(batchMethod))
-			measure("gRPC-ListObjects", listCalls, overGRPC(listMethod))
+			single, batched := w.Checks(*seed, 1, questions), w.Checks(*seed+1, 1, batchedQuestions)
+			measure("HTTP-Check", checks, 1, overHTTP("check"), empty)
+			measure("HTTP-BatchCheck", batches, batchSize, func(s store) *contender { return askingInBatches(s, batched) })
+			measure("HTTP-ListObjects", lists, 1, overHTTP("list-objects"))
+			measure("gRPC-Check", checkCalls, 1, overGRPC(checkMethod, single), empty)
+			measure("gRPC-BatchCheck", batchCalls, batchSize, overGRPC(batchMethod, batched))
+			measure("gRPC-ListObjects", listCalls, 1, overGRPC(listMethod, single))
 		})
 	}
+}
+
+// raceOpenFGA is [race], with no time spent where it cannot change the result.
+// OpenFGA gets whole turns, since its caches need them. Ours get a quarter, in which they still answer far more requests.
+// A setting leaves the race once the best of its turns, of which it has had two, is below 0.7 of another's median.
+// A turn is cut off, as stalled, when it has lasted twice as long as an earlier setting's. A setting that stalls below a quarter of another's rate leaves at once.
+func raceOpenFGA(b *testing.B, ours, settings []*contender) {
+	const connections = 8
+	running := slices.Clone(settings)
+	for round := range *rounds + 1 {
+		for _, c := range ours {
+			c.run(b, connections, *turn/4)
+		}
+		limit := patience
+		for _, c := range running {
+			began := time.Now()
+			c.peer, c.patience = true, limit
+			c.run(b, connections, *turn)
+			limit = min(limit, 2*time.Since(began)-*turn)
+		}
+		if round == 1 {
+			for _, c := range slices.Concat(ours, running) {
+				c.rates = c.rates[1:] // the first turn was to warm up
+			}
+		}
+		best := fastest(settings)
+		running = slices.DeleteFunc(running, func(c *contender) bool {
+			behind := slices.Max(c.rates) / best.rate()
+			return c != best && (c.stalled.Load() && behind < 0.25 || round > 0 && behind < 0.7)
+		})
+	}
+}
+
+func fastest(all []*contender) *contender {
+	return slices.MaxFunc(all, func(a, b *contender) int { return cmp.Compare(a.rate(), b.rate()) })
 }
 
 // startOpenFGAs runs one in each setting, all on one database.
@@ -124,7 +192,7 @@ func startOpenFGAs(b *testing.B, database string) (servers []store) {
 		b.Fatalf("%v: %s", err, out)
 	}
 	for _, settings := range openFGASettings {
-		url, grpc := compat.StartOpenFGAWithGRPC(b, slices.Concat(datastore, complete, settings)...)
+		url, grpc := compat.StartOpenFGAWithGRPC(b, slices.Concat(datastore, complete, []string{fewAtOnce}, settings)...)
 		servers = append(servers, store{Client: &client.Client{URL: url, HTTP: http.DefaultClient}, grpc: grpc})
 	}
 	return servers

@@ -20,13 +20,17 @@ var tables = flag.String("tables", "/dev/stdout", "the `file` to add the tables 
 // A table is in Markdown.
 type table struct{ strings.Builder }
 
-// newTable returns a table that is printed when the benchmark ends.
+// newTable returns a table that is printed when the benchmark ends, if it has got any rows.
 func newTable(b *testing.B, title string, headings ...string) *table {
 	t := new(table)
 	fmt.Fprintf(t, "\n### %s\n\n", title)
 	t.row(headings...)
 	t.row(slices.Repeat([]string{"---"}, len(headings))...)
+	empty := t.Len()
 	b.Cleanup(func() {
+		if t.Len() == empty {
+			return
+		}
 		file, err := os.OpenFile(*tables, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 		check(b, err)
 		defer file.Close()

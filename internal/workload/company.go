@@ -84,3 +84,21 @@ func Company() Workload {
 		return engine.Query{User: principal(d), Relation: "can_use", Object: tool(d.any(servers), d.IntN(toolsPerServer)), Facts: facts}
 	}}
 }
+
+// Until is [Company] with an expiry on every tuple that can have one. None of the added ones has passed, so the answers are the same.
+func Until() Workload {
+	w := Company()
+	m, write := w.Model, w.write
+	w.Name, w.write = "until", func(d division) {
+		emit, added := d.emit, 0
+		d.emit = func(t tuples.Tuple) {
+			added++ // no two expire in the same second
+			if timed := (tuples.Tuple{Key: t.Key, Condition: tuples.Until(Now.Add(time.Duration(added) * time.Second))}); t.Condition == nil && m.Admits(timed) == nil {
+				t = timed
+			}
+			emit(t)
+		}
+		write(d)
+	}
+	return w
+}

@@ -30,7 +30,7 @@ type Workload struct {
 
 // All returns every workload.
 func All() []Workload {
-	return []Workload{Company(), Repositories(), WideGroups(), Exclusion(), Conditions()}
+	return []Workload{Company(), Repositories(), WideGroups(), Exclusion(), Conditions(), Until()}
 }
 
 // Tuples yields the tuples of so many divisions, each key once. The model admits them all.
