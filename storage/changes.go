@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"database/sql"
 	"fmt"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// partSize is how many changes share a row. A row for each would halve the speed of a bulk load.
+// partSize is the most changes that share a row. A row for each would halve the speed of a bulk load.
 const partSize = 256
 
 // A Change puts a tuple in force, or takes it away.
@@ -47,10 +48,21 @@ func (p *part) scan(rows *sql.Rows) error {
 	return rows.Scan(&p.Revision, &p.Number, &p.Store, &p.At, &p.Types, &p.Lines, &p.By.Name, &p.By.Credential)
 }
 
-func (c *Commit) parts() []part {
+// log inserts parts as the commit's.
+func (c *Commit) log(tx *Tx, t table, parts []part) error {
+	for i := range parts {
+		p := &parts[i]
+		p.Revision, p.Number, p.Store, p.At, p.By = c.Revision, i, c.Store, c.At, c.By
+	}
+	return insert(tx, t, parts, part.row)
+}
+
+// split returns changes as parts that belong to no commit yet.
+func split(all []Change) []part {
 	var parts []part
-	for changes := range slices.Chunk(c.Changes, partSize) {
-		var lines strings.Builder
+	var lines bytes.Buffer
+	for changes := range slices.Chunk(all, partSize) {
+		lines.Reset()
 		var types []string
 		for _, change := range changes {
 			if typ, _, _ := strings.Cut(change.Object, ":"); !slices.Contains(types, typ) {
@@ -64,10 +76,7 @@ func (c *Commit) parts() []part {
 				lines.WriteString(field)
 			}
 		}
-		parts = append(parts, part{
-			Revision: c.Revision, Number: len(parts), Store: c.Store, At: c.At, By: c.By,
-			Types: ":" + strings.Join(types, ":") + ":", Lines: lines.String(),
-		})
+		parts = append(parts, part{Types: ":" + strings.Join(types, ":") + ":", Lines: lines.String()})
 	}
 	return parts
 }

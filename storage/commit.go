@@ -43,6 +43,8 @@ type Commit struct {
 	Store string
 	// By is recorded with the Changes. Each of the Contributions has an author of its own.
 	By Author
+	// Source is the one that the write is made for. It is empty for an admin's by hand.
+	Source string
 	// Clear removes all that the store holds, first.
 	Clear bool
 	// Withdrawn tuples lose all their contributions, before Contributions are added.
@@ -50,6 +52,10 @@ type Commit struct {
 	Contributions []Contribution
 	// Changes are what that does to the tuples in force.
 	Changes []Change
+	// Touches are the tuples whose contributions change with no such effect, and as Deleted those on which every source is overruled.
+	Touches []Change
+	// Batches take the place of the four lists above in a large commit. They are in the order of their keys.
+	Batches []Batch
 	Records []Record
 }
 
@@ -80,40 +86,61 @@ func (tx *Tx) Write(c *Commit) error {
 			}
 		}
 	}
-	for keys := range slices.Chunk(c.Withdrawn, batchSize) {
-		if err := tx.db.deleteContributions(tx, c.Store, keys); err != nil {
-			return err
-		}
-	}
-	slices.SortFunc(c.Contributions, func(a, b Contribution) int { return a.Compare(b.Key) })
-	if err := insert(tx, contributionsTable, c.Contributions, func(contribution Contribution) []string { return contribution.row(c.Store) }); err != nil {
+	edit := rowEdit{c.Withdrawn, c.Contributions}
+	if err := tx.eachBatchWith(c.Store, edit.keys(), func(b *unsettled, _ []tuples.Key) error { return tx.settle(b) }); err != nil {
 		return err
 	}
-	if err := insert(tx, changesTable, c.parts(), part.row); err != nil {
+	if err := tx.editRows(c.Store, edit); err != nil {
+		return err
+	}
+	if err := tx.addBacklog(c); err != nil {
+		return err
+	}
+	changes, touches := split(c.Changes), split(c.Touches)
+	for _, b := range c.Batches {
+		changes, touches = append(changes, b.changes...), append(touches, b.touches...)
+	}
+	if err := c.log(tx, changesTable, changes); err != nil {
+		return err
+	}
+	if err := c.log(tx, touchesTable, touches); err != nil {
 		return err
 	}
 	if err := insert(tx, recordsTable, c.Records, Record.row); err != nil {
 		return err
 	}
-	return tx.advance(c.Head)
+	return tx.advance(c.Head, c.Source)
+}
+
+func (tx *Tx) editRows(store string, e rowEdit) error {
+	for keys := range slices.Chunk(e.Withdrawn, batchSize) {
+		if err := tx.db.deleteContributions(tx, store, keys); err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(e.Contributions, func(a, b Contribution) int { return a.Compare(b.Key) })
+	return insert(tx, contributionsTable, e.Contributions, func(c Contribution) []string { return c.row(store) })
 }
 
 // storeTables are those that hold a store's data.
-var storeTables = []string{"claims", "records", "changes"}
+var storeTables = []string{"claims", "backlog", "records", "changes"}
 
-func (tx *Tx) advance(h Head) error {
+func (tx *Tx) advance(h Head, source string) error {
 	if h.Revision%pruneEvery == 0 && h.Revision > keptCommits {
 		if err := tx.prune(h.Revision - keptCommits); err != nil {
 			return err
 		}
 	}
-	return tx.exec(`INSERT INTO commits VALUES ($1, $2, $3)`, h.Revision, h.Token, int64(h.At))
+	return tx.exec(`INSERT INTO commits VALUES ($1, $2, $3, $4)`, h.Revision, h.Token, int64(h.At), source)
 }
 
-// prune forgets the commits before a revision, and the marks of the records that they deleted.
+// prune forgets the commits before a revision, their touches, and the marks of the records that they deleted.
 func (tx *Tx) prune(before uint64) error {
 	err := tx.exec(`DELETE FROM records WHERE revision >= (SELECT min(revision) FROM commits) AND revision < $1 AND value = ''`, before)
 	if err != nil {
+		return err
+	}
+	if err := tx.exec(`DELETE FROM touches WHERE revision < $1`, before); err != nil {
 		return err
 	}
 	return tx.exec(`DELETE FROM commits WHERE revision < $1`, before)

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"database/sql"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,18 +55,47 @@ func appendTo(contributions *[]Contribution) func(*sql.Rows) error {
 
 // Tuples calls add for each of a store's tuples in force, in no set order.
 func (tx *Tx) Tuples(store string, add func(k tuples.Key, condition string) error) error {
-	var c Contribution
-	return tx.queryAll(func(rows *sql.Rows) error {
-		if err := rows.Scan(&c.Object, &c.Relation, &c.User, &c.Condition); err != nil {
-			return err
+	outdated, err := tx.eachUnsettled(newFilter(store), func(c storeContribution) error {
+		if !c.InForce {
+			return nil
 		}
 		return add(c.Key, c.Condition)
-	}, `SELECT object, relation, subject, condition FROM claims WHERE store = $1 AND in_force = 1`, store)
+	})
+	if err != nil {
+		return err
+	}
+	return tx.queryAll(scanTuples(outdated[store], add), `SELECT object, relation, subject, condition FROM claims WHERE store = $1 AND in_force = 1`, store)
+}
+
+// scanTuples passes on the key and the condition of each row that is not outdated.
+func scanTuples(outdated map[tuples.Key]bool, use func(k tuples.Key, condition string) error) func(*sql.Rows) error {
+	var c Contribution
+	return func(rows *sql.Rows) error {
+		if err := rows.Scan(&c.Object, &c.Relation, &c.User, &c.Condition); err != nil || outdated[c.Key] {
+			return err
+		}
+		return use(c.Key, c.Condition)
+	}
 }
 
 // ContributionsTo returns every contribution to the given tuples, in no set order.
 func (tx *Tx) ContributionsTo(store string, keys []tuples.Key) ([]Contribution, error) {
-	contributions := make([]Contribution, 0, len(keys))
+	contributions, outdated := make([]Contribution, 0, len(keys)), map[tuples.Key]bool{}
+	err := tx.eachBatchWith(store, keys, func(b *unsettled, held []tuples.Key) error {
+		for _, k := range held {
+			outdated[k] = true
+		}
+		for _, c := range b.Contributions {
+			if outdated[c.Key] {
+				contributions = append(contributions, c)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k tuples.Key) bool { return outdated[k] })
 	for batch := range slices.Chunk(keys, batchSize) {
 		if err := tx.db.selectContributions(tx, store, batch, appendTo(&contributions)); err != nil {
 			return nil, err
@@ -74,17 +104,30 @@ func (tx *Tx) ContributionsTo(store string, keys []tuples.Key) ([]Contribution, 
 	return contributions, nil
 }
 
-// ContributionsBy returns a source's contributions, in no set order.
-func (tx *Tx) ContributionsBy(store, source string) ([]Contribution, error) {
-	var contributions []Contribution
+// TuplesOf calls use for each tuple that a source contributes, with the source's own condition, in no set order.
+func (tx *Tx) TuplesOf(store, source string, use func(k tuples.Key, condition string) error) error {
+	// Another source's backlog can change only whether these are in force.
+	own := newFilter(store)
+	own.where("source = ?", source)
+	outdated, err := tx.eachUnsettled(own, func(c storeContribution) error {
+		if c.Source != source {
+			return nil
+		}
+		return use(c.Key, c.Condition)
+	})
+	if err != nil {
+		return err
+	}
 	// The concatenation keeps either planner off the primary key, which would lead it through the whole store.
-	err := tx.queryAll(appendTo(&contributions),
-		"SELECT "+contributionColumns+` FROM claims WHERE source = $1 AND source <> '' AND store || '' = $2`, source, store)
-	return contributions, err
+	return tx.queryAll(scanTuples(outdated[store], use),
+		`SELECT object, relation, subject, condition FROM claims WHERE source = $1 AND source <> '' AND store || '' = $2`, source, store)
 }
 
-// CountContributions counts a store's contributions, but for those whose source starts with one of the prefixes.
+// CountContributions counts a store's contributions, but for those whose source starts with one of the prefixes. It needs the write lock.
 func (tx *Tx) CountContributions(store string, except ...string) (int, error) {
+	if _, err := tx.settleFirst(newFilter(store), math.MaxInt); err != nil {
+		return 0, err
+	}
 	q := newFilter(store)
 	for _, prefix := range except {
 		q.where("substr(source, 1, "+strconv.Itoa(len(prefix))+") <> ?", prefix)
@@ -93,39 +136,6 @@ func (tx *Tx) CountContributions(store string, except ...string) (int, error) {
 	err := tx.query(func(rows *sql.Rows) error { return rows.Scan(&count) }, "SELECT count(*) FROM claims"+q.text, q.args...)
 	return count, err
 }
-
-// Page returns up to limit contributions in force that match f and come after a key, in the order of [tuples.Key.Compare].
-func (tx *Tx) Page(store string, f tuples.Filter, after tuples.Key, limit int) ([]Contribution, error) {
-	q := newFilter(store)
-	q.where("in_force = 1")
-	// Each case gives the index one lower bound, so that a page starts where the last ended.
-	switch exact := f.Object != "" && !strings.HasSuffix(f.Object, ":"); {
-	case exact && f.Relation != "":
-		q.where("object = ? AND relation = ? AND subject > ?", f.Object, f.Relation, after.User)
-	case exact:
-		q.where("object = ? AND (relation, subject) > (?, ?)", f.Object, after.Relation, after.User)
-	default:
-		q.where("(object, relation, subject) > (?, ?, ?)", max(after.Object, f.Object), after.Relation, after.User)
-		if f.Object != "" {
-			q.where("object < ?", pastType(f.Object))
-		}
-		if f.Relation != "" {
-			q.where("relation = ?", f.Relation)
-		}
-	}
-	if strings.HasSuffix(f.User, ":") {
-		q.where("subject || '' > ? AND subject || '' < ?", f.User, pastType(f.User))
-	} else if f.User != "" {
-		q.where("subject = ?", f.User)
-	}
-	var contributions []Contribution
-	err := tx.query(appendTo(&contributions),
-		"SELECT "+contributionColumns+" FROM claims"+q.text+" ORDER BY object, relation, subject LIMIT "+strconv.Itoa(limit), q.args...)
-	return contributions, err
-}
-
-// pastType returns the first text that sorts after every name that starts with "type:".
-func pastType(prefix string) string { return strings.TrimSuffix(prefix, ":") + ";" }
 
 // A filter builds a WHERE clause. Values only ever go in as arguments.
 type filter struct {

@@ -53,6 +53,10 @@ func (tx *Tx) Export(w io.Writer) error {
 	if err := json.MarshalEncode(out, backupHeader{backupFormat, backupVersion, head.Revision, head.At}); err != nil {
 		return err
 	}
+	outdated, err := tx.eachUnsettled(new(filter), func(c storeContribution) error { return json.MarshalEncode(out, &backupLine{Contribution: &c}) })
+	if err != nil {
+		return err
+	}
 	var (
 		r Record
 		c storeContribution
@@ -68,7 +72,7 @@ func (tx *Tx) Export(w io.Writer) error {
 		{"SELECT " + partColumns + " FROM changes", backupLine{Changes: &p}, p.scan},
 	} {
 		err := tx.query(func(rows *sql.Rows) error {
-			if err := section.scan(rows); err != nil {
+			if err := section.scan(rows); err != nil || section.line.Contribution != nil && outdated[c.Store][c.Key] {
 				return err
 			}
 			return json.MarshalEncode(out, &section.line)

@@ -78,7 +78,7 @@ func (tx *Tx) Import(b *Backup) (Head, error) {
 		return Head{}, err
 	}
 	head = Head{Revision: max(head.Revision, b.header.Revision), At: max(head.At, b.header.At)}.Next()
-	for _, table := range slices.Concat(storeTables, []string{"commits"}) {
+	for _, table := range slices.Concat(storeTables, []string{"commits", "touches"}) {
 		if err := tx.db.deleteInBatches(tx, table, new(filter)); err != nil {
 			return Head{}, err
 		}
@@ -93,7 +93,7 @@ func (tx *Tx) Import(b *Backup) (Head, error) {
 	if err := tx.addGap(Gap{FromRevision: b.header.Revision, From: b.header.At, ToRevision: head.Revision, To: head.At}); err != nil {
 		return Head{}, err
 	}
-	return head, tx.advance(head)
+	return head, tx.advance(head, "")
 }
 
 func (tx *Tx) importRows(b *Backup) error {

@@ -146,6 +146,9 @@ func (p *pruning) apply(ctx context.Context, db *DB, record func(Horizon) error)
 			return false, err
 		}
 	}
+	if err := tx.exec(`DELETE FROM touches WHERE revision <= $1 AND store = $2`, p.to.Revision, p.store); err != nil {
+		return false, err
+	}
 	value, err := json.Marshal(p.to, json.Deterministic(true))
 	if err != nil {
 		return false, err

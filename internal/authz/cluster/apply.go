@@ -93,20 +93,20 @@ func (c *Store) planApply(ctx context.Context, v *authz.View, set authz.SourceSe
 	if err != nil {
 		return nil, err
 	}
-	keys := slices.Clone(desired.Keys)
+	keys := tuples.Keys(desired.Tuples)
 	for _, k := range *cmp.Or(earlier, new([]tuples.Key)) {
-		if _, wanted := desired.Conditions[k]; !wanted {
+		if _, wanted := desired.Find(k); !wanted {
 			keys = append(keys, k)
 		}
 	}
 	p := &plan{evidence: authz.Evidence{By: set.By, Source: set.Source}, records: set.Records}
-	p.before, p.after = append(p.before, putList(sourceTuples, id, keys)), append(p.after, putList(sourceTuples, id, desired.Keys))
+	p.before, p.after = append(p.before, putList(sourceTuples, id, keys)), append(p.after, putList(sourceTuples, id, tuples.Keys(desired.Tuples)))
 	return p, c.fill(ctx, p, v, keys, hidden, func(l *ledger.Ledger) error {
 		// A derived tuple that has no record was written by a gate with another database.
 		// If it stayed a person's, it would outlive what it was derived from.
-		if l.Apply(desired); c.local.Conventions.Derived(set.Source) {
-			l.Apply(ledger.DesiredSet{Source: ledger.Manual})
+		if err := l.Apply(desired); err != nil || !c.local.Conventions.Derived(set.Source) {
+			return err
 		}
-		return nil
+		return l.Apply(ledger.DesiredSet{Source: ledger.Manual})
 	})
 }

@@ -23,6 +23,8 @@ type Ledger struct {
 	index   map[tuples.Key]int
 	at      storage.Time
 	by      storage.Author
+	// overruled has the tuples on which a write by hand has ended every source's contribution.
+	overruled map[tuples.Key]bool
 }
 
 // An Entry is the contributions to one tuple.
@@ -30,7 +32,7 @@ type Entry = authz.Entry
 
 // New returns a ledger with an empty entry for each distinct key. New contributions get the time at and the author by.
 func New(keys []tuples.Key, at storage.Time, by storage.Author) *Ledger {
-	l := &Ledger{Entries: make([]Entry, 0, len(keys)), index: make(map[tuples.Key]int, len(keys)), at: at, by: by}
+	l := &Ledger{Entries: make([]Entry, 0, len(keys)), index: make(map[tuples.Key]int, len(keys)), at: at, by: by, overruled: map[tuples.Key]bool{}}
 	for _, k := range keys {
 		if !l.Has(k) {
 			l.index[k], l.Entries = len(l.Entries), append(l.Entries, Entry{Key: k})
@@ -67,15 +69,21 @@ func (l *Ledger) contribute(e *Entry, source, condition string) {
 }
 
 // Apply makes a source contribute to the entries that its set has, and to no others.
-func (l *Ledger) Apply(set DesiredSet) {
+func (l *Ledger) Apply(set DesiredSet) error {
 	for i := range l.Entries {
 		e := &l.Entries[i]
-		if condition, wanted := set.Conditions[e.Key]; wanted {
-			l.contribute(e, set.Source, condition)
-		} else {
+		at, wanted := set.Find(e.Key)
+		if !wanted {
 			e.After = slices.DeleteFunc(e.After, func(c storage.Contribution) bool { return c.Source == set.Source })
+			continue
 		}
+		condition, err := EncodeCondition(set.Tuples[at])
+		if err != nil {
+			return err
+		}
+		l.contribute(e, set.Source, condition)
 	}
+	return nil
 }
 
 // Keys returns the keys of a change's deletes, and then of its writes.
@@ -103,7 +111,7 @@ func (l *Ledger) Write(c authz.Change) error {
 		if k.Relation == model.Blocked && authz.IsHandSource(c.By.Source) && slices.ContainsFunc(e.After, isOwn) {
 			e.After = slices.DeleteFunc(e.After, isOwn)
 		} else {
-			e.After = nil
+			e.After, l.overruled[k] = nil, true
 		}
 	}
 	for _, t := range c.Writes {
@@ -120,6 +128,7 @@ func (l *Ledger) Write(c authz.Change) error {
 		case c.OnDuplicate == authz.Ignore:
 			return fmt.Errorf("%w: %s already exists with a different condition", authz.ErrConflict, t.Key)
 		default:
+			l.overruled[t.Key] = c.By.Source == Manual
 			e.After = slices.DeleteFunc(e.After, func(other storage.Contribution) bool {
 				return c.By.Source == Manual || authz.IsHandSource(other.Source)
 			})
@@ -142,6 +151,9 @@ func (l *Ledger) Resolve(c *storage.Commit) (diff authz.Diff, _ error) {
 			c.Withdrawn = append(c.Withdrawn, e.Key)
 		}
 		c.Contributions = append(c.Contributions, e.After...)
+		if overruled := l.overruled[e.Key]; overruled || existed && exists && is.Condition == was.Condition {
+			c.Touches = append(c.Touches, storage.Change{Key: e.Key, Deleted: overruled})
+		}
 		switch {
 		case !exists:
 			t, err := DecodeTuple(e.Key, was.Condition)

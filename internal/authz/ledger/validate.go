@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,9 +18,14 @@ const maxSource = 800
 
 // A DesiredSet is all the tuples that a source wants in the gate's store, once they are validated.
 type DesiredSet struct {
-	Source     string
-	Keys       []tuples.Key // in the order given, each once
-	Conditions map[tuples.Key]string
+	Source string
+	// Tuples are sorted, and no key comes twice. They may be the caller's: do not modify them.
+	Tuples []tuples.Tuple
+}
+
+// Find returns the position of a key in the set, and whether the set has it.
+func (s DesiredSet) Find(k tuples.Key) (int, bool) {
+	return slices.BinarySearchFunc(s.Tuples, k, func(t tuples.Tuple, k tuples.Key) int { return t.Compare(k) })
 }
 
 // ValidateSet returns a set as a ledger takes it, or why the gate's store does not take it under m.
@@ -30,19 +36,27 @@ func ValidateSet(set authz.SourceSet, m *model.Model) (none DesiredSet, _ error)
 	if err := ValidateChange(authz.Change{Writes: set.Tuples}, true, m); err != nil {
 		return none, err
 	}
-	desired := DesiredSet{Source: set.Source, Conditions: make(map[tuples.Key]string, len(set.Tuples))}
-	for _, t := range set.Tuples {
+	sorted := set.Tuples
+	if !slices.IsSortedFunc(sorted, func(a, b tuples.Tuple) int { return a.Compare(b.Key) }) {
+		sorted = slices.Clone(sorted)
+		tuples.Sort(sorted)
+	}
+	repeats, previous := false, ""
+	for i, t := range sorted {
 		condition, err := EncodeCondition(t)
 		if err != nil {
 			return none, err
 		}
-		if earlier, repeated := desired.Conditions[t.Key]; !repeated {
-			desired.Keys, desired.Conditions[t.Key] = append(desired.Keys, t.Key), condition
-		} else if earlier != condition {
+		repeated := i > 0 && t.Key == sorted[i-1].Key
+		if repeated && condition != previous {
 			return none, fmt.Errorf("%w: %s comes twice, with different conditions: keep one", authz.ErrInvalid, t.Key)
 		}
+		repeats, previous = repeats || repeated, condition
 	}
-	return desired, nil
+	if repeats {
+		sorted = slices.CompactFunc(slices.Clone(sorted), func(a, b tuples.Tuple) bool { return a.Key == b.Key })
+	}
+	return DesiredSet{Source: set.Source, Tuples: sorted}, nil
 }
 
 // ValidateChange returns why a store does not take a change's tuples under each of the models, or nil. gate says that it is the gate's store.
@@ -59,12 +73,14 @@ func ValidateChange(c authz.Change, gate bool, models ...*model.Model) error {
 	if !gate {
 		return nil
 	}
-	for i, k := range Keys(c) {
-		err := checkCanonical(k, slices.ContainsFunc(models, (*model.Model).HasHosts))
-		if err == nil && i >= len(c.Deletes) {
-			err = tuples.CheckLiteral(k.Object)
+	hosts := slices.ContainsFunc(models, (*model.Model).HasHosts)
+	for _, k := range c.Deletes {
+		if err := checkCanonical(k, hosts); err != nil {
+			return fmt.Errorf("%w: %w", authz.ErrInvalid, err)
 		}
-		if err != nil {
+	}
+	for _, t := range c.Writes {
+		if err := cmp.Or(checkCanonical(t.Key, hosts), tuples.CheckLiteral(t.Object)); err != nil {
 			return fmt.Errorf("%w: %w", authz.ErrInvalid, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/authz"
@@ -14,7 +15,11 @@ import (
 // recordTime is how long the audit log is given for each tuple of a write, beyond the database's limit on silence.
 const recordTime = 100 * time.Microsecond
 
-// A draft is a write being planned. Except in a dry run, no other can happen meanwhile on any replica.
+// buildAheadTuples is the size from which a write's graph is built beside its commit, since on PostgreSQL requests wait
+// from the commit until memory has it. A smaller one is built afterwards: if the commit fails, the next write has to copy the graph.
+const buildAheadTuples = 1000
+
+// A draft is a write being planned. Except on a snapshot, no other can happen meanwhile on any replica.
 type draft struct {
 	tx    *storage.Tx
 	base  *state
@@ -26,6 +31,8 @@ type draft struct {
 	entries []authz.Entry
 	// unaudited is set if the write is only bookkeeping for a change to tuples that are kept elsewhere, or for an import.
 	unaudited bool
+	// building waits for the graph of a large write.
+	building sync.WaitGroup
 }
 
 // A locator finds the store to write to.
@@ -70,39 +77,53 @@ func (l *Backend) commit(ctx context.Context, by authz.Author, locate locator, p
 			return err
 		}
 		c := &d.commit
-		if len(c.Withdrawn)+len(c.Contributions)+len(c.Records) == 0 {
+		if len(c.Withdrawn)+len(c.Contributions)+len(c.Batches)+len(c.Records) == 0 {
 			return nil
+		}
+		if !store.header.Gate {
+			c.Touches = nil // only the gate's store has sources to apply
+		}
+		commits, built := []storage.Commit{*c}, (*storeState)(nil)
+		if len(c.Batches) > 0 || len(c.Changes) >= buildAheadTuples {
+			commits, built = nil, new(*store)
+			defer d.building.Wait()
+			d.building.Go(func() { built.apply(editOf(d.evidence.Diff)) })
 		}
 		if err := tx.Write(c); err != nil {
 			return err
 		}
-		return l.finish(d, func() (*state, error) { return base.after(c.Head, c.Records, []storage.Commit{*c}) })
+		return l.finish(d, func() (*state, error) { return base.after(c.Head, c.Records, commits, built) })
 	})
 }
 
 // dryRun plans a write as [Backend.write] does, but on a snapshot, so it neither waits for a writer nor holds one up.
 func (l *Backend) dryRun(ctx context.Context, by authz.Author, locate locator, plan func(*draft) error) error {
-	base := l.state.Load()
-	store, err := locate(base)
-	if err != nil {
-		return err
-	}
-	var d *draft
-	err = l.db.Snapshot(ctx, func(tx *storage.Tx) error {
-		d = newDraft(tx, base, store, by)
-		return plan(d)
-	})
+	d, err := l.draftOnSnapshot(ctx, by, locate, plan)
 	if err != nil {
 		return err
 	}
 	return d.checkLimit(ctx, by) // it reads the database too, so the snapshot first gives back its connection
 }
 
+// draftOnSnapshot plans on the state in memory, and on a snapshot that is at least as new.
+func (l *Backend) draftOnSnapshot(ctx context.Context, by authz.Author, locate locator, plan func(*draft) error) (d *draft, _ error) {
+	base := l.state.Load()
+	store, err := locate(base)
+	if err != nil {
+		return nil, err
+	}
+	err = l.db.Snapshot(ctx, func(tx *storage.Tx) error {
+		d = newDraft(tx, base, store, by)
+		return plan(d)
+	})
+	return d, err
+}
+
 func newDraft(tx *storage.Tx, base *state, store *storeState, by authz.Author) *draft {
 	head := base.head.Next()
 	return &draft{
 		tx: tx, base: base, store: store,
-		commit:   storage.Commit{Head: head, Store: store.id, By: by.Stored()},
+		commit:   storage.Commit{Head: head, Store: store.id, By: by.Stored(), Source: by.Source},
 		evidence: authz.Evidence{By: by, Store: store.id, Gate: store.header.Gate, Revision: head.Revision},
 	}
 }
@@ -174,6 +195,7 @@ func (l *Backend) finish(d *draft, next func() (*state, error)) error {
 			return fmt.Errorf("nothing was changed, because the audit log cannot be written: %w", err)
 		}
 	}
+	d.building.Wait()
 	l.advancing.Lock()
 	defer l.advancing.Unlock()
 	if err := tx.Commit(); err != nil {

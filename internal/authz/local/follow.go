@@ -199,7 +199,7 @@ func (l *Backend) read(tx *storage.Tx, base *state) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	return base.after(head, records, commits)
+	return base.after(head, records, commits, nil)
 }
 
 // Health says whether a Backend can answer.

@@ -46,7 +46,12 @@ type Backend struct {
 	// inDoubt is set while memory may lack a commit that this process made.
 	inDoubt atomic.Bool
 
+	// applying admits one large apply at a time, which is one that touches at least largeApplyTuples.
+	applying         chan struct{}
+	largeApplyTuples int
+
 	follower follower
+	settler  settler
 }
 
 // Open migrates the database and loads it.
@@ -59,7 +64,8 @@ func Open(ctx context.Context, o Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Backend{Record: o.Record, Log: cmp.Or(o.Log, slog.Default()), Conventions: o.Conventions, db: db, writing: make(chan struct{}, 1)}
+	l := &Backend{Record: o.Record, Log: cmp.Or(o.Log, slog.Default()), Conventions: o.Conventions, db: db, largeApplyTuples: 10_000}
+	l.writing, l.applying = make(chan struct{}, 1), make(chan struct{}, 1)
 	if l.Record == nil {
 		l.Record = func(authz.Evidence) error { return nil }
 	}
@@ -70,11 +76,15 @@ func Open(ctx context.Context, o Options) (*Backend, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	l.follower.start(l, started)
+	if l.settler.start(l); !o.Inspect {
+		l.settler.wake()
+	}
 	return l, nil
 }
 
 // Close lets go of the database. Later calls are refused.
 func (l *Backend) Close() error {
+	l.settler.stop()
 	l.follower.stop()
 	l.advancing.Lock()
 	defer l.advancing.Unlock()

@@ -16,19 +16,35 @@ func (g gateStore) Apply(ctx context.Context, set authz.SourceSet) (applied auth
 	if err != nil {
 		return applied, err
 	}
+	began := g.local.state.Load().head
 	validated, isNew := set.ModelAfter(view.Model())
 	desired, err := ledger.ValidateSet(set, validated)
 	if err != nil {
 		return applied, err
 	}
-	if !isNew {
-		if done, err := g.isApplied(ctx, desired, set.Records); done || err != nil {
+	run := g.local.write
+	planTuples := func(d *draft) (authz.Applied, error) {
+		err := d.applySets(desired)
+		return ledger.Outcome(set.Source, d.entries, d.evidence.Diff), err
+	}
+	var differing []tuples.Key
+	before, err := g.local.draftOnSnapshot(ctx, set.By, findGate, func(d *draft) (err error) {
+		differing, err = differences(d.tx, d.store.id, desired)
+		return err
+	})
+	if err != nil {
+		return applied, err
+	}
+	if len(differing) == 0 && !isNew {
+		if done, err := before.store.hasAll(desired, set.Records); done || err != nil {
 			return applied, err
 		}
 	}
-	run := g.local.write
 	if set.DryRun {
 		run = g.local.dryRun
+	} else if len(differing) >= g.local.largeApplyTuples {
+		large := newLargeApply(g.local, desired, set.By, began, differing)
+		run, planTuples = large.write, large.complete
 	}
 	err = run(ctx, set.By, findGate, func(d *draft) error {
 		newest, err := d.store.model("")
@@ -44,12 +60,9 @@ func (g gateStore) Apply(ctx context.Context, set authz.SourceSet) (applied auth
 		if err := d.changeRecords(set.Records); err != nil {
 			return err
 		}
-		if err := d.applySets(desired); err != nil {
+		d.commit.Source, d.evidence.Source = set.Source, set.Source
+		if applied, err = planTuples(d); err != nil || !isNew {
 			return err
-		}
-		d.evidence.Source, applied = set.Source, ledger.Outcome(set.Source, d.entries, d.evidence.Diff)
-		if !isNew {
-			return nil
 		}
 		if err := d.addModel(m); err != nil {
 			return err
@@ -68,46 +81,40 @@ func (g gateStore) Apply(ctx context.Context, set authz.SourceSet) (applied auth
 	return applied, nil
 }
 
-// isApplied reports whether the store already has the set and the records.
-func (g gateStore) isApplied(ctx context.Context, set ledger.DesiredSet, records []authz.RecordChange) (done bool, _ error) {
-	s, err := findGate(g.local.state.Load())
-	if err != nil {
-		return false, err
-	}
+// hasAll reports whether memory already has a set's tuples, and the records.
+func (s *storeState) hasAll(set ledger.DesiredSet, records []authz.RecordChange) (bool, error) {
 	if changed, err := s.records.WouldChange(records...); changed || err != nil {
 		return false, err
 	}
-	for _, k := range set.Keys {
-		if _, ok := s.graph.Get(k); !ok {
-			return false, nil
-		}
-	}
-	err = g.local.db.Snapshot(ctx, func(tx *storage.Tx) error {
-		keys, err := differences(tx, s.id, set)
-		done = len(keys) == 0
-		return err
-	})
-	return done, err
+	return !slices.ContainsFunc(set.Tuples, func(t tuples.Tuple) bool {
+		_, ok := s.graph.Get(t.Key)
+		return !ok
+	}), nil
 }
 
 // differences returns the tuples that a source must stop contributing, and then those that it must add or give another condition.
 func differences(tx *storage.Tx, store string, set ledger.DesiredSet) (keys []tuples.Key, _ error) {
-	stored, err := tx.ContributionsBy(store, set.Source)
+	same, others := make([]bool, len(set.Tuples)), len(set.Tuples)
+	err := tx.TuplesOf(store, set.Source, func(k tuples.Key, stored string) error {
+		i, wanted := set.Find(k)
+		if !wanted {
+			keys = append(keys, k)
+			return nil
+		}
+		condition, err := ledger.EncodeCondition(set.Tuples[i])
+		if same[i] = condition == stored; same[i] {
+			others--
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	same := make(map[tuples.Key]bool, len(stored))
-	for _, c := range stored {
-		if condition, wanted := set.Conditions[c.Key]; !wanted {
-			keys = append(keys, c.Key)
-		} else if condition == c.Condition {
-			same[c.Key] = true
-		}
-	}
 	slices.SortFunc(keys, tuples.Key.Compare)
-	for _, k := range set.Keys {
-		if !same[k] {
-			keys = append(keys, k)
+	keys = slices.Grow(keys, others)
+	for i, t := range set.Tuples {
+		if !same[i] {
+			keys = append(keys, t.Key)
 		}
 	}
 	return keys, nil
@@ -128,7 +135,9 @@ func (d *draft) applySets(sets ...ledger.DesiredSet) error {
 		return err
 	}
 	for _, set := range sets {
-		l.Apply(set)
+		if err := l.Apply(set); err != nil {
+			return err
+		}
 	}
 	d.evidence.Diff, err = l.Resolve(&d.commit)
 	return err

@@ -56,7 +56,7 @@ func load(tx *storage.Tx, head storage.Head) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	next, err := emptyState().after(head, records, nil)
+	next, err := emptyState().after(head, records, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,8 @@ func load(tx *storage.Tx, head storage.Head) (*state, error) {
 }
 
 // after returns the state at head, given the records' latest values and the commits in between.
-func (s *state) after(head storage.Head, records []storage.Record, commits []storage.Commit) (*state, error) {
+// In place of the commits, built may be a store that has their tuples already.
+func (s *state) after(head storage.Head, records []storage.Record, commits []storage.Commit, built *storeState) (*state, error) {
 	// A graph can be applied to only once, so all that can fail comes first.
 	edits := make([]edit, len(commits))
 	for i, c := range commits {
@@ -111,6 +112,10 @@ func (s *state) after(head storage.Head, records []storage.Record, commits []sto
 	}
 	for i, c := range commits {
 		touch(c.Store).apply(edits[i])
+	}
+	if built != nil {
+		store := touch(built.id)
+		store.graph, store.history = built.graph, built.history
 	}
 
 	next := &state{head: head, stores: *s.stores.Copy(), gate: s.gate, oldModels: s.oldModels, newestWeight: s.newestWeight}
@@ -179,6 +184,16 @@ func decodeEdit(changes []storage.Change) (edit, error) {
 		e.add = append(e.add, t)
 	}
 	return e, nil
+}
+
+func editOf(diff authz.Diff) edit {
+	changed := make([]tuples.Key, 0, len(diff.Removed)+len(diff.Added))
+	for _, list := range [][]tuples.Tuple{diff.Removed, diff.Added} {
+		for _, t := range list {
+			changed = append(changed, t.Key)
+		}
+	}
+	return edit{add: diff.Added, remove: changed[:len(diff.Removed)], changed: changed}
 }
 
 func (s *storeState) apply(e edit) {

@@ -52,9 +52,15 @@ func (s *storeState) validate(modelID string, c authz.Change) error {
 	return ledger.ValidateChange(c, true, named, newest)
 }
 
-// openLedger reads the contributions to some tuples. Memory knows which tuples exist, so new ones cost no query.
+// openLedger returns the draft's ledger, of some tuples.
 func (d *draft) openLedger(keys []tuples.Key) (*ledger.Ledger, error) {
 	l := ledger.New(keys, d.commit.At, d.commit.By)
+	d.entries = l.Entries
+	return l, d.loadLedger(l)
+}
+
+// loadLedger reads the contributions to a ledger's tuples. Memory knows which tuples exist, so new ones cost no query.
+func (d *draft) loadLedger(l *ledger.Ledger) error {
 	var existing []tuples.Key
 	for _, e := range l.Entries {
 		if _, ok := d.store.graph.Get(e.Key); ok {
@@ -63,8 +69,7 @@ func (d *draft) openLedger(keys []tuples.Key) (*ledger.Ledger, error) {
 	}
 	stored, err := d.tx.ContributionsTo(d.store.id, existing)
 	l.Load(stored)
-	d.entries = l.Entries
-	return l, err
+	return err
 }
 
 // set puts a record, or deletes it if value is empty.

@@ -1,0 +1,7 @@
+package local
+
+// HoldBacklog treats applies of at least this many tuples as large, and settles none in the background.
+func (l *Backend) HoldBacklog(largeApplyTuples int) {
+	l.settler.stop()
+	l.largeApplyTuples = largeApplyTuples
+}
