@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/toolgate/toolgate/tuples"
@@ -32,6 +33,9 @@ type Builder struct{ draft }
 func (b *Builder) Add(t tuples.Tuple) {
 	if b.schema == nil {
 		b.schema = newSchema()
+	}
+	if len(b.edits) == cap(b.edits) {
+		b.edits = slices.Grow(b.edits, len(b.edits)) // append alone would copy a large graph's edits five times over
 	}
 	b.put(t.Key, encodeCondition(t.Condition))
 }

@@ -49,32 +49,6 @@ func (s *state) store(id string) (*storeState, error) {
 	return nil, fmt.Errorf("%w: %.40q", authz.ErrNoStore, id)
 }
 
-// load reads a whole database.
-func load(tx *storage.Tx, head storage.Head) (*state, error) {
-	var records []storage.Record
-	err := tx.EachRecordSince(0, func(r storage.Record) { records = append(records, compressModel(r)) })
-	if err != nil {
-		return nil, err
-	}
-	next, err := emptyState().after(head, records, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	for _, store := range next.stores.Values() {
-		var builder engine.Builder
-		err := tx.Tuples(store.id, func(k tuples.Key, condition string) error {
-			t, err := ledger.DecodeTuple(k, condition)
-			builder.Add(t)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		store.graph = builder.Graph()
-	}
-	return next, nil
-}
-
 // after returns the state at head, given the records' latest values and the commits in between.
 // In place of the commits, built may be a store that has their tuples already.
 func (s *state) after(head storage.Head, records []storage.Record, commits []storage.Commit, built *storeState) (*state, error) {
