@@ -28,6 +28,7 @@ func (r *replica) takeFirstRelease(database string) { r.takeFixture(database, "v
 
 // takeFixture fills the replica's database from a toolgate.db or a pg_dump of one version of the schema. Never write them again: a new schema gets new ones beside them.
 // Each has a key, pins, a source named default, and a timed membership and a block that were written by hand. Version 2 adds a grant that has an author.
+// Version 3 adds a source named large, whose last apply is still in the backlog.
 func (r *replica) takeFixture(database, version string) {
 	t := r.t
 	if database == "" {
@@ -79,6 +80,21 @@ func TestADatabaseWithAuthorsOpensWhole(t *testing.T) {
 		r.answers(true, "agent:ci blocked tool:notes/write")
 		if got := r.run("why agent:new grantee tool:notes/read"); !strings.Contains(got, "written by admin-token, 2027-01-02") {
 			t.Errorf("why gives\n%s", got)
+		}
+	})
+}
+
+func TestADatabaseWithABacklogOpensWhole(t *testing.T) {
+	onBoth(t, func(t *testing.T, database string) {
+		r := newReplica(t, database, withNotes(t))
+		r.takeFixture(database, "v3")
+		start(r)
+		r.answers(true, "agent:ci blocked tool:notes/write")
+		r.answers(false, "user:u149 member team:large")
+		r.answers(true, "user:u150 member team:large")
+		r.answers(true, "user:timed member team:large")
+		if got := r.run("tuple apply --source large --allow-empty " + t.TempDir()); !strings.Contains(got, "0 added, 151 removed") {
+			t.Errorf("emptying the source gives\n%s", got)
 		}
 	})
 }

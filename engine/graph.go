@@ -53,15 +53,18 @@ func (b *Builder) Graph() *Graph {
 }
 
 // Apply returns the graph without remove and then with add, which replaces tuples of the same key.
-// It is meant for the newest graph: on any other, it first makes a whole copy. [View.With] makes cheap branches.
+// It is meant for the newest graph: on any other, it first copies all the names. [View.With] makes cheap branches.
 func (g *Graph) Apply(add []tuples.Tuple, remove []tuples.Key) *Graph {
 	if len(add)+len(remove) == 0 {
 		return g
 	}
-	if g.schema == nil || g.extended.Swap(true) {
+	if g.schema == nil {
 		g = g.rebuilt()
 	}
 	d := draft{contents: g.contents}
+	if g.extended.Swap(true) {
+		d.ownNames()
+	}
 	d.change(add, remove)
 	gained := d.commit()
 	next := &Graph{contents: d.contents, size: g.size + gained, dropped: g.dropped + len(add) - gained}
@@ -91,6 +94,18 @@ type draft struct {
 
 	lastKind   kind // tuples of a kind tend to come together
 	lastKindID kindID
+}
+
+// ownNames replaces the names and conditions, which another graph appends to, by copies with the same ids.
+func (d *draft) ownNames() {
+	shared := d.contents
+	d.names, d.conditions = names{}, conditions{}
+	for id := range shared.names.count() {
+		d.names.intern(shared.names.text(id))
+	}
+	for id := range shared.conditions.texts.count() {
+		d.conditions.intern(shared.conditions.texts.text(id))
+	}
 }
 
 func (d *draft) change(add []tuples.Tuple, remove []tuples.Key) {

@@ -119,8 +119,9 @@ func TestOneWriteAtATimeGrowsAndShrinksALongList(t *testing.T) {
 
 func TestTwoWritesToOneGraphDoNotSeeEachOther(t *testing.T) {
 	first := facts(t, "user:0 member team:0")
-	base := build(first)
 	a, b := facts(t, "user:a member team:a"), facts(t, "user:b member team:b")
+	first[0].Condition, a[0].Condition, b[0].Condition = &tuples.Condition{Name: "first"}, &tuples.Condition{Name: "a"}, &tuples.Condition{Name: "b"}
+	base := build(first)
 	withA, withB := base.Apply(a, nil), base.Apply(b, nil)
 	mirror{}.after(first, nil).compare(t, base)
 	mirror{}.after(slices.Concat(first, a), nil).compare(t, withA)

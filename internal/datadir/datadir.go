@@ -198,6 +198,9 @@ func (d Dir) announced() (Address, bool) {
 // DatabaseFile is the SQLite database, unless the config names another.
 const DatabaseFile = "toolgate.db"
 
+// GraphCacheFile keeps large graphs while the server is stopped, so that it starts sooner.
+const GraphCacheFile = "graph.cache"
+
 // AdminTokenFile holds the admin token, unless TOOLGATE_ADMIN_TOKEN gives one.
 const AdminTokenFile = "admin-token"
 

@@ -29,7 +29,10 @@ func (s *Server) openStore(ctx context.Context, dir datadir.Dir) (err error) {
 		return err
 	}
 	s.onClose(s.Audit.Close)
-	s.Local, err = local.Open(ctx, local.Options{Database: cmp.Or(c.Database, dir.File(datadir.DatabaseFile)), Record: s.recordChange, Log: s.Log, Conventions: Conventions})
+	s.Local, err = local.Open(ctx, local.Options{
+		Database: cmp.Or(c.Database, dir.File(datadir.DatabaseFile)), GraphCache: dir.File(datadir.GraphCacheFile),
+		Record: s.recordChange, Log: s.Log, Conventions: Conventions,
+	})
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (l *Backend) Restore(ctx context.Context, r io.Reader, by authz.Author, for
 		if err != nil {
 			return err
 		}
-		next, err := load(tx, head)
+		next, err := load(tx, head, nil)
 		if err != nil {
 			return err
 		}

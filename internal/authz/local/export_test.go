@@ -5,3 +5,6 @@ func (l *Backend) HoldBacklog(largeApplyTuples int) {
 	l.settler.stop()
 	l.largeApplyTuples = largeApplyTuples
 }
+
+// CacheEveryGraph makes Close keep graphs of any size.
+func (l *Backend) CacheEveryGraph() { l.cachedTuples = 0 }

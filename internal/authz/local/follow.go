@@ -189,7 +189,7 @@ func (l *Backend) read(tx *storage.Tx, base *state) (*state, error) {
 			l.Log.Warn("loading everything again: the database was restored, or this replica fell far behind",
 				"had", base.head.Revision, "found", head.Revision)
 		}
-		return load(tx, head)
+		return load(tx, head, nil)
 	}
 	records, err := tx.RecordsSince(base.head.Revision)
 	if err != nil {

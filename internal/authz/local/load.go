@@ -13,8 +13,21 @@ import (
 // loadBatch is how many tuples go from the database to the builder at once.
 const loadBatch = 4096
 
-// load reads a whole database.
-func load(tx *storage.Tx, head storage.Head) (*state, error) {
+// loadAtStart fills an empty backend.
+func (l *Backend) loadAtStart(tx *storage.Tx) error {
+	head, err := tx.Head()
+	if err != nil {
+		return err
+	}
+	s, err := load(tx, head, l.takeGraphs(tx))
+	if err == nil {
+		l.state.Store(s)
+	}
+	return err
+}
+
+// load reads a whole database, but for the graphs that it is given.
+func load(tx *storage.Tx, head storage.Head, graphs map[storeIdentity]*engine.Graph) (*state, error) {
 	var records []storage.Record
 	err := tx.EachRecordSince(0, func(r storage.Record) { records = append(records, compressModel(r)) })
 	if err != nil {
@@ -25,6 +38,9 @@ func load(tx *storage.Tx, head storage.Head) (*state, error) {
 		return nil, err
 	}
 	for _, store := range next.stores.Values() {
+		if store.graph = graphs[store.identity()]; store.graph != nil {
+			continue
+		}
 		if store.graph, err = loadGraph(tx, store.id); err != nil {
 			return nil, err
 		}

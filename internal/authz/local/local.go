@@ -20,6 +20,8 @@ type Options struct {
 	Database string
 	// Inspect opens it by [storage.Inspect], which creates and migrates nothing.
 	Inspect bool
+	// GraphCache, unless empty, is the path of a file that keeps large graphs from Close to the next Open.
+	GraphCache string
 	// Record is called for each change made here, before it commits. Its error refuses the change.
 	Record      func(authz.Evidence) error
 	Log         *slog.Logger
@@ -36,6 +38,9 @@ type Backend struct {
 	PrepareGuard func(context.Context, authz.Author) (authz.Author, error)
 
 	db *storage.DB
+	// graphCache is the file for graphs of at least cachedTuples.
+	graphCache   string
+	cachedTuples int
 
 	state   atomic.Pointer[state]
 	changed atomic.Pointer[chan struct{}]
@@ -64,15 +69,15 @@ func Open(ctx context.Context, o Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Backend{Record: o.Record, Log: cmp.Or(o.Log, slog.Default()), Conventions: o.Conventions, db: db, largeApplyTuples: 10_000}
+	l := &Backend{Record: o.Record, Log: cmp.Or(o.Log, slog.Default()), Conventions: o.Conventions, db: db}
+	l.graphCache, l.cachedTuples, l.largeApplyTuples = o.GraphCache, 100_000, 10_000
 	l.writing, l.applying = make(chan struct{}, 1), make(chan struct{}, 1)
 	if l.Record == nil {
 		l.Record = func(authz.Evidence) error { return nil }
 	}
-	l.state.Store(emptyState())
 	l.changed.Store(new(make(chan struct{})))
 	started := uptime()
-	if err := db.Snapshot(ctx, l.catchUp); err != nil {
+	if err := db.Snapshot(ctx, l.loadAtStart); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	l.follower.start(l, started)
@@ -89,6 +94,7 @@ func (l *Backend) Close() error {
 	l.advancing.Lock()
 	defer l.advancing.Unlock()
 	l.inDoubt.Store(true) // another process may now write to the file
+	l.saveGraphs(l.state.Load())
 	return l.db.Close()
 }
 
