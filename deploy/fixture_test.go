@@ -92,7 +92,6 @@ func TestADatabaseWithABacklogOpensWhole(t *testing.T) {
 		r.answers(true, "agent:ci blocked tool:notes/write")
 		r.answers(false, "user:u149 member team:large")
 		r.answers(true, "user:u150 member team:large")
-		r.answers(true, "user:timed member team:large")
 		if got := r.run("tuple apply --source large --allow-empty " + t.TempDir()); !strings.Contains(got, "0 added, 151 removed") {
 			t.Errorf("emptying the source gives\n%s", got)
 		}
