@@ -196,3 +196,16 @@ func TestConnectGivesALoginToAServerThatAnswers401(t *testing.T) {
 		t.Error(printed, u.read("toolgate/toolgate.yaml"))
 	}
 }
+
+func TestAClientWithNoFileGetsOneForItsFirstServer(t *testing.T) {
+	t.Parallel()
+	u := newUser{t, t.TempDir()}
+	t.Cleanup(u.stopGate)
+	u.run("toolgate connect cursor && toolgate server add first -- notes-server")
+	if list := u.read(".cursor/mcp.json"); !strings.Contains(list, `"--server", "first"`) {
+		t.Errorf("the list is %q", list)
+	}
+	if printed := u.run("toolgate disconnect cursor"); !strings.HasPrefix(printed, "Removed first,") || strings.Contains(u.read(".cursor/mcp.json"), "first") {
+		t.Error(printed, u.read(".cursor/mcp.json"))
+	}
+}

@@ -31,16 +31,16 @@ func connectLines(r *connect.Report) []string {
 	case len(r.Servers) == 0:
 		return append([]string{fmt.Sprintf("%s lists no servers yet. Add one with `toolgate server add`, or in the client and then run this again.", client)}, append(runLines(r), r.Notes...)...)
 	case len(r.Files) == 0 && r.DryRun:
-		return append([]string{fmt.Sprintf("%s is connected already: %s.", client, entryNames(r))}, leftLines(r, "Not gated")...)
+		return append([]string{fmt.Sprintf("%s is connected already: %s.", client, entryNames(r.Servers))}, leftLines(r, "Not gated")...)
 	case r.DryRun:
-		return slices.Concat([]string{fmt.Sprintf("Would connect %s: %s.", client, entryNames(r))}, leftLines(r, "Not gated"),
+		return slices.Concat([]string{fmt.Sprintf("Would connect %s: %s.", client, entryNames(r.Servers))}, leftLines(r, "Not gated"),
 			[]string{fmt.Sprintf("That would change %s and %s. This was a dry run, so nothing was written or started.", files, r.Config)})
 	}
 	last := fmt.Sprintf("Changed %s, so restart %s. `toolgate disconnect %[2]s` undoes that.", files, client)
 	if len(r.Files) == 0 {
 		last = "The client's list needed no change."
 	}
-	first := fmt.Sprintf("Connected %s to the gate of %s: %s.", client, r.Config, entryNames(r))
+	first := fmt.Sprintf("Connected %s to the gate of %s: %s.", client, r.Config, entryNames(r.Servers))
 	return slices.Concat([]string{first}, accessLines(r), runLines(r), leftLines(r, "Not gated"), []string{last})
 }
 
@@ -52,7 +52,22 @@ func runLines(r *connect.Report) []string {
 }
 
 func disconnectLines(r *connect.Report) []string {
-	first := fmt.Sprintf("Restored %s in %s. Restart %s.", entryNames(r), strings.Join(r.Files, " and "), r.Clients[0])
+	var restored, removed []*connect.Server
+	for _, s := range r.Servers {
+		if s.Removed {
+			removed = append(removed, s)
+		} else {
+			restored = append(restored, s)
+		}
+	}
+	files, first := strings.Join(r.Files, " and "), ""
+	if restored != nil {
+		first = fmt.Sprintf("Restored %s in %s. ", entryNames(restored), files)
+	}
+	if removed != nil {
+		first += fmt.Sprintf("Removed %s, which toolgate had added, from %s. ", entryNames(removed), files)
+	}
+	first += fmt.Sprintf("Restart %s.", r.Clients[0])
 	if len(r.Files) == 0 {
 		first = fmt.Sprintf("No entry of %s was restored, since none that was connected points at the gate of %s.", r.Clients[0], r.Config)
 	}
@@ -60,7 +75,7 @@ func disconnectLines(r *connect.Report) []string {
 }
 
 func addLines(r *connect.Report) []string {
-	lines := slices.Concat([]string{fmt.Sprintf("Added %s to %s.", entryNames(r), r.Config)}, accessLines(r), r.Notes)
+	lines := slices.Concat([]string{fmt.Sprintf("Added %s to %s.", entryNames(r.Servers), r.Config)}, accessLines(r), r.Notes)
 	if len(r.Files) > 0 {
 		lines = append(lines, fmt.Sprintf("It has an entry in %s, which a client reads when it restarts.", strings.Join(r.Files, " and ")))
 	}
@@ -73,9 +88,9 @@ func removeLines(name string, r *connect.Report) []string {
 }
 
 // entryNames gives the client's name for each server, and the gate's where that differs.
-func entryNames(r *connect.Report) string {
+func entryNames(servers []*connect.Server) string {
 	var names []string
-	for _, s := range r.Servers {
+	for _, s := range servers {
 		if s.Name == s.Server {
 			names = appendOnce(names, s.Name)
 		} else {

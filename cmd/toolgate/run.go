@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/internal/instance"
 	"github.com/toolgate/toolgate/internal/job"
 	"github.com/toolgate/toolgate/internal/sandbox"
+	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/setup/clienthome"
 	"github.com/toolgate/toolgate/internal/text/term"
 	"github.com/toolgate/toolgate/internal/upstream"
@@ -88,6 +89,9 @@ func (a *app) runProgram(ctx context.Context, server string, args, passed []stri
 	}
 	if request.Key, err = callerKey(); err != nil && client.Name != "" {
 		request.Key, err = agentKey(dir, "agent:"+string(client.Name))
+	}
+	if err != nil && a.loaded.warning == "" { // no key would help with an entry that is missing
+		err = cmp.Or(service.CheckRunnable(a.loaded.Config, server), err)
 	}
 	if err != nil {
 		return result, err

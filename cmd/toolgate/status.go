@@ -53,6 +53,8 @@ type serverStatus struct {
 	Unchecked []string `json:"unchecked,omitempty"`
 	// Dropped are pinned, and the server no longer offers them.
 	Dropped []string `json:"dropped,omitempty"`
+	// Unmatched are the names in its rules that match none of its tools.
+	Unmatched []string `json:"unmatched,omitempty"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -99,7 +101,7 @@ func (s *gateStatus) ask(ctx context.Context, c *localConfig) error {
 		return err
 	}
 	for _, status := range list.Servers {
-		row := serverStatus{Status: status, Dropped: list.Dropped[status.Name]}
+		row := serverStatus{Status: status, Dropped: list.Dropped[status.Name], Unmatched: list.Unmatched[status.Name]}
 		for _, tool := range list.Tools {
 			switch {
 			case tool.Server != status.Name:
@@ -166,6 +168,9 @@ func (a *app) printStatus(s *gateStatus, c *localConfig) error {
 		}
 		if len(row.Dropped) > 0 {
 			line("dropped", "%s of %s: see `toolgate tools accept %[2]s --dry-run`", term.Count(len(row.Dropped), "tool"), row.Name)
+		}
+		if len(row.Unmatched) > 0 {
+			line("rules", "no tool of %s matches %s: `toolgate doctor` says which rule to correct", row.Name, strings.Join(row.Unmatched, ", "))
 		}
 		if len(row.Unchecked) > 0 {
 			line("hidden", "%s of %s, which no rule with checks covers: `toolgate doctor` says what to add", term.Count(len(row.Unchecked), "tool"), row.Name)

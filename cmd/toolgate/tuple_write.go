@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,6 +86,9 @@ func (a *app) writeTuple(ctx context.Context, store *client.Store, m *model.Mode
 	var unknown error
 	if typ, _, _ := tuples.Split(t.Object); store.Gate && slices.Contains([]string{"server", "tool", "prompt"}, typ) {
 		unknown = store.Unmentioned(ctx, m, t.Object)
+	}
+	if denies := t.Relation == model.Blocked || t.Relation == "suspended"; unknown == nil && store.Gate && denies && strings.HasPrefix(t.User, "agent:") {
+		unknown = store.Misspelt(ctx, m, t.User)
 	}
 	if err := store.Put(ctx, m, []tuples.Tuple{t}, func(int) {}); err != nil {
 		return err

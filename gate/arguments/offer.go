@@ -79,8 +79,20 @@ func (s *Server) mayOffer(n name, needs string) bool {
 	if _, guarded := s.guardOf(file, needs); guarded != "" {
 		return false // whatever kind of check names it, the same grant opens it as an MCP resource
 	}
-	return !s.mayBePath(n) || len(n.segments) > 1 && !s.holdsHome(file) && s.whyForbidden(file) == ""
+	return !s.mayBePath(n) || !s.isWide(file) && s.whyForbidden(file) == ""
 }
+
+// TooWide reports whether an object is a directory that is too wide to suggest a grant on.
+func (s *Server) TooWide(object string) bool {
+	n := parseObject(object)
+	if n.typ != resource || len(n.segments) == 0 {
+		return n.typ == resource && s.checksPaths
+	}
+	return s.mayBePath(n) && s.isWide(n)
+}
+
+// isWide reports whether a path is at the top of the file system, or holds a home directory.
+func (s *Server) isWide(n name) bool { return len(n.segments) <= 1 || s.holdsHome(n) }
 
 // mayBePath reports whether a grant on a resource could open files, whatever kind of check named it.
 func (s *Server) mayBePath(n name) bool {

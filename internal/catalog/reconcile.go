@@ -253,7 +253,14 @@ func (c *Catalog) report(s *Snapshot) {
 	}
 }
 
-// unmatchedGlobs returns the globs in the config's own rules that match none of the server's tools.
+// UnmatchedGlobs returns the globs in the config's own rules that match none of a server's tools, once it has been reached.
+func (s *Snapshot) UnmatchedGlobs(server string) []string {
+	if part := s.byServer[server]; part != nil {
+		return part.unmatchedGlobs()
+	}
+	return nil
+}
+
 func (s *serverCatalog) unmatchedGlobs() (globs []string) {
 	if s.Rules == nil || s.offer == nil {
 		return nil

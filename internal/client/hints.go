@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/authz/fgaclient"
+	"github.com/toolgate/toolgate/internal/identity"
+	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/text/suggest"
 	"github.com/toolgate/toolgate/internal/text/term"
 	"github.com/toolgate/toolgate/model"
@@ -59,10 +63,37 @@ func (s *Store) Unmentioned(ctx context.Context, m *model.Model, name string) er
 		}
 	}
 	hint := ""
-	if near, ok := suggest.Nearest(id, s.someIDs(ctx, typ)); ok {
-		hint = ": did you mean " + typ + ":" + near + "?"
+	if near := s.nearest(ctx, name); near != "" {
+		hint = ": did you mean " + near + "?"
 	}
 	return errors.New("no tuple mentions " + name + hint)
+}
+
+// Misspelt is [Store.Unmentioned] for a caller, who may well be new. It returns nil unless the name has no key and a known one is close.
+func (s *Store) Misspelt(ctx context.Context, m *model.Model, caller string) error {
+	unmentioned := s.Unmentioned(ctx, m, caller)
+	if unmentioned == nil || s.nearest(ctx, caller) == "" {
+		return nil
+	}
+	var list service.KeyList
+	_ = s.Server.Call(ctx, http.MethodGet, "/admin/keys", nil, &list) // whoever may not list keys gets the hint all the same
+	if slices.ContainsFunc(list.Keys, func(k identity.Key) bool { return k.Principal == caller }) {
+		return nil
+	}
+	return unmentioned
+}
+
+// nearest returns a known name that differs from this one by a slip, or continues it after a hyphen, as claude-code does claude. It is "" if there is none.
+func (s *Store) nearest(ctx context.Context, name string) string {
+	typ, id, _ := tuples.Split(name)
+	known := s.someIDs(ctx, typ)
+	if near, ok := suggest.Nearest(id, known); ok {
+		return typ + ":" + near
+	}
+	if i := slices.IndexFunc(known, func(other string) bool { return strings.HasPrefix(other, id+"-") }); i >= 0 {
+		return typ + ":" + known[i]
+	}
+	return ""
 }
 
 // someIDs returns the ids of a type that its first few pages of tuples hold.

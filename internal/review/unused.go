@@ -46,14 +46,35 @@ func (r Reviewer) Unused(ctx context.Context, p Period) (*Unused, error) {
 	if err != nil {
 		return nil, err
 	}
+	opened, err := r.sandboxedResources(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	usage, unused := r.candidates(request.View.Model()), new(Unused)
-	usage.Used = unused.uses(trail.Records(ctx, audit.Query{Kind: audit.Decision, Verdict: "allow", Since: p.Since}))
+	usage.Used = unused.uses(trail.Records(ctx, audit.Query{Kind: audit.Decision, Verdict: "allow", Since: p.Since}), opened)
 	unused.Tuples, err = r.explainer(request).Unused(ctx, usage)
 	return unused, err
 }
 
+// sandboxedResources returns, by server, the resources whose grants open files in its callers' sandboxes.
+func (r Reviewer) sandboxedResources(ctx context.Context, request *gate.Request) (map[string][]string, error) {
+	if request.View.Model().Type("resource") == nil {
+		return nil, nil
+	}
+	names, err := request.View.Graph.Names(ctx, "resource")
+	opened := map[string][]string{}
+	for _, object := range names {
+		name := tuples.ServerOf(object)
+		if server := r.Gate.Config.Servers[name]; server != nil && server.Sandboxed() && !server.Shared {
+			opened[name] = append(opened[name], object)
+		}
+	}
+	return opened, err
+}
+
 // uses yields what each allowed request used, and counts the requests.
-func (u *Unused) uses(records iter.Seq2[*audit.Record, error]) iter.Seq2[explain.Use, error] {
+// A sandbox leaves no record of the files that it opens, so a request to a server counts as a use of all that opened has for it.
+func (u *Unused) uses(records iter.Seq2[*audit.Record, error], opened map[string][]string) iter.Seq2[explain.Use, error] {
 	return func(yield func(explain.Use, error) bool) {
 		use := func(subject string, objects ...string) (more bool) {
 			for _, object := range objects {
@@ -63,6 +84,8 @@ func (u *Unused) uses(records iter.Seq2[*audit.Record, error]) iter.Seq2[explain
 			}
 			return true
 		}
+		type sandbox struct{ server, caller, user string }
+		counted := map[sandbox]bool{}
 		for record, err := range records {
 			if err != nil {
 				yield(explain.Use{}, err)
@@ -73,6 +96,9 @@ func (u *Unused) uses(records iter.Seq2[*audit.Record, error]) iter.Seq2[explain
 			}
 			u.Decisions++
 			objects := append([]string{record.Tool}, record.Objects...)
+			if box := (sandbox{tuples.ServerOf(record.Tool), record.Caller, record.User}); opened[box.server] != nil && !counted[box] {
+				objects, counted[box] = append(objects, opened[box.server]...), true
+			}
 			more := use(record.Caller, objects...)
 			if more && record.User != "" {
 				more = use(record.User, objects...) && use(record.Caller, record.User, tuples.Org)

@@ -241,6 +241,9 @@ const maxAdditions = 8
 func (r Reviewer) completeFixes(ctx context.Context, request *gate.Request, v *Verdict, decide func(*gate.Request) *decision.Decision) error {
 	var complete []explain.Fix
 	for _, fix := range v.Fixes {
+		if slices.ContainsFunc(fix.Below, r.tooWide) {
+			continue
+		}
 		for range maxAdditions {
 			after, err := request.WithOverlay(ctx, engine.Overlay{Add: fix.Write, Remove: fix.Delete})
 			if err != nil {
@@ -269,6 +272,11 @@ func (r Reviewer) completeFixes(ctx context.Context, request *gate.Request, v *V
 	}
 	v.Fixes = complete
 	return nil
+}
+
+func (r Reviewer) tooWide(object string) bool {
+	paths := r.Gate.Paths(tuples.ServerOf(object))
+	return paths != nil && paths.TooWide(object)
 }
 
 // suggestTools says which tool a name that the catalog lacks may have meant.

@@ -31,7 +31,7 @@ func (s *Service) Run(ctx context.Context, asked *job.Request, command RunComman
 	credentials := identity.Credentials{Token: asked.Key, InstanceSecret: asked.Instance}
 	r, err := s.Authenticate(ctx, credentials)
 	if err == nil {
-		err = checkRunnable(r.Setup.Config, asked.Server)
+		err = CheckRunnable(r.Setup.Config, asked.Server)
 	}
 	// A caller's runs share a home, through which a task's program could use what the others may.
 	if err == nil && (identity.IsRunToken(asked.Key) || strings.HasPrefix(r.Caller.Credential, "task:")) {
@@ -81,7 +81,8 @@ func (s *Service) runAllowed(ctx context.Context, r *gate.Request, asked *job.Re
 	return run.Execute(ctx, socket), nil
 }
 
-func checkRunnable(c *config.Config, name string) error {
+// CheckRunnable fails unless a config has an entry of this name for `toolgate run`.
+func CheckRunnable(c *config.Config, name string) error {
 	if server := c.Servers[name]; server != nil && server.Run {
 		return server.Err
 	}

@@ -57,6 +57,8 @@ type ToolList struct {
 	ChangedInstructions []string `json:"changed_instructions,omitempty"`
 	// Dropped names, by server, the pinned tools that it no longer offers.
 	Dropped map[string][]string `json:"dropped,omitempty"`
+	// Unmatched has, by server, the names in its rules that match none of its tools.
+	Unmatched map[string][]string `json:"unmatched,omitempty"`
 	// LeftOut are the tools, prompts and resources whose definitions cannot be served.
 	LeftOut []catalog.Fault `json:"left_out,omitempty"`
 }
@@ -68,7 +70,7 @@ type ToolsRequest struct {
 }
 
 func (r *Request) listTools(ctx context.Context, in *ToolsRequest) (*ToolList, error) {
-	list := &ToolList{Servers: r.serverStatuses(), Dropped: map[string][]string{}}
+	list := &ToolList{Servers: r.serverStatuses(), Dropped: map[string][]string{}, Unmatched: map[string][]string{}}
 	snapshot, err := r.catalog(ctx)
 	if err != nil {
 		return nil, err
@@ -87,6 +89,9 @@ func (r *Request) listTools(ctx context.Context, in *ToolsRequest) (*ToolList, e
 		list.Tools = r.allTools(snapshot)
 		for _, server := range list.Servers {
 			list.LeftOut = append(list.LeftOut, snapshot.Faults(server.Name)...)
+			if globs := snapshot.UnmatchedGlobs(server.Name); globs != nil {
+				list.Unmatched[server.Name] = globs
+			}
 			for _, d := range snapshot.Review(server.Name).Dropped {
 				list.Dropped[server.Name] = append(list.Dropped[server.Name], d.Tool)
 			}

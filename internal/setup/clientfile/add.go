@@ -3,7 +3,10 @@
 package clientfile
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,18 +14,49 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// NewEntry returns the place for a new server in a list: beside the last one there, or else in the last of its files that exists.
-func (l *List) NewEntry(name string) (_ Entry, found bool) {
+// NewEntry returns the place for a new server in a list: beside the last one there, or else in the last of its files that exists,
+// or else in the client's usual file, which [Create] makes.
+func (l *List) NewEntry(name string) Entry {
 	if len(l.Servers) > 0 {
 		last := l.Servers[len(l.Servers)-1].Entry
-		return Entry{l.Client, last.Path, append(slices.Clone(last.Keys[:len(last.Keys)-1]), name)}, true
+		return Entry{l.Client, last.Path, append(slices.Clone(last.Keys[:len(last.Keys)-1]), name)}
 	}
 	for _, path := range slices.Backward(l.Files) {
 		if _, err := os.Stat(path); err == nil && (l.Client != VSCode || strings.HasSuffix(path, "/mcp.json")) {
-			return Entry{l.Client, path, []string{l.Client.listKey(), name}}, true
+			return Entry{l.Client, path, []string{l.Client.listKey(), name}}
 		}
 	}
-	return Entry{}, false
+	usual := l.Files[0]
+	if l.Client == Opencode || l.Client == VSCode { // their first is an older name
+		usual = l.Files[1]
+	}
+	return Entry{l.Client, usual, []string{l.Client.listKey(), name}}
+}
+
+// EmptyFile returns the content of a client's file that lists nothing.
+func (c Client) EmptyFile() []byte {
+	if c == Codex {
+		return []byte("\n")
+	}
+	return []byte("{}\n")
+}
+
+// Create makes an entry's file, with no servers, unless that exists.
+func Create(e Entry) error {
+	if err := os.MkdirAll(filepath.Dir(e.Path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(e.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(e.Client.EmptyFile())
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(e.Path))
+	}
+	return nil
 }
 
 // Add gives a file an entry that runs a command, and leaves every other byte.

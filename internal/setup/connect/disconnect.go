@@ -107,7 +107,7 @@ func (o Options) restore(records []record, report *Report) (failed error) {
 					return nil, err
 				}
 				data = undone
-				restored = slices.Insert(restored, 0, &Server{Name: r.Entry.Name(), Server: r.Server})
+				restored = slices.Insert(restored, 0, &Server{Name: r.Entry.Name(), Server: r.Server, Removed: r.Taken == nil})
 			}
 			return data, nil
 		})

@@ -115,6 +115,13 @@ func filesOf(records []record) (paths []string) {
 
 // pointAtGate changes each file in one write. What an entry loses is in the journal before that.
 func (s *setup) pointAtGate(records []record) error {
+	for _, r := range records {
+		if r.Taken == nil { // it may be the client's first server
+			if err := clientfile.Create(r.Entry); err != nil {
+				return err
+			}
+		}
+	}
 	for _, path := range filesOf(records) {
 		changed, err := change(path, func(data []byte) (_ []byte, err error) {
 			for _, r := range records {

@@ -52,6 +52,8 @@ type Server struct {
 	Unconfined string `json:"unconfined,omitempty"`
 	Down       string `json:"down,omitempty"`
 	NeedsLogin bool   `json:"needs_login,omitzero"`
+	// Removed is set if the entry was deleted and not restored, since the client did not have it before.
+	Removed bool `json:"removed,omitzero"`
 }
 
 // A Left is an entry that was not changed.

@@ -100,13 +100,14 @@ func (s *setup) planNewEntry(ctx context.Context, c clientfile.Client, name stri
 	if slices.ContainsFunc(list.Servers, func(listed clientfile.Server) bool { return listed.Name == name }) {
 		return byHand("it has another server of that name")
 	}
-	entry, found := list.NewEntry(name)
-	if !found {
-		return byHand("it has no list for all projects")
-	} else if why := s.whyFixed(ctx, entry.Path); why != "" {
+	entry := list.NewEntry(name)
+	if why := s.whyFixed(ctx, entry.Path); why != "" {
 		return byHand(why)
 	}
 	data, err := os.ReadFile(entry.Path)
+	if errors.Is(err, os.ErrNotExist) {
+		data, err = c.EmptyFile(), nil
+	}
 	if err == nil {
 		_, err = clientfile.Add(data, entry, s.Program, args)
 	}

@@ -90,9 +90,12 @@ func (e *exam) rulesFill(toolset string) bool {
 	return false
 }
 
+// checkReaders finds a reader who gets no tool. One who is also a requester can ask for each.
 func (e *exam) checkReaders(server string, keys []tuples.Key) {
 	offer := e.offers[server]
-	i := slices.IndexFunc(keys, func(k tuples.Key) bool { return k.Relation == "reader" })
+	i := slices.IndexFunc(keys, func(k tuples.Key) bool {
+		return k.Relation == "reader" && !slices.Contains(keys, tuples.Key{User: k.User, Relation: "requester", Object: k.Object})
+	})
 	if i < 0 || offer == nil || len(offer.tools) == 0 || slices.ContainsFunc(offer.tools, func(t tool) bool { return t.readOnly }) {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -52,7 +53,7 @@ func (e *Editor) Convert(name string, source Source) (*Candidate, error) {
 	}
 	c, err := e.convert(name, source, source.Cwd == "")
 	if err == nil && c.loaded.Command != "" { // the client may have a PATH that this shell lacks
-		_, err = upstream.FindProgram(c.loaded.Command, c.loaded.Env["PATH"])
+		err = checkInstalled(c.loaded)
 	}
 	if err != nil || !c.loaded.DefaultCwd {
 		return c, err
@@ -62,6 +63,22 @@ func (e *Editor) Convert(name string, source Source) (*Candidate, error) {
 		return e.convert(name, source, false)
 	}
 	return c, nil
+}
+
+// checkInstalled fails if a child's program or script is missing. A trial would then say nothing of whether it works in a sandbox.
+func checkInstalled(s *config.Server) error {
+	program, err := upstream.FindProgram(s.Command, s.Env["PATH"])
+	if err != nil {
+		return err
+	}
+	if _, err := exec.LookPath(program); err != nil {
+		return fmt.Errorf("there is no program at %s: install it, make it executable, or correct the path", program)
+	}
+	// Node adds an extension to a script that has none.
+	if i := scriptIndex(s.Command, s.Args); i >= 0 && filepath.IsAbs(s.Args[i]) && filepath.Ext(s.Args[i]) != "" && !exists(s.Args[i]) {
+		return fmt.Errorf("there is no script at %s: install it, or correct the path", s.Args[i])
+	}
+	return nil
 }
 
 func (e *Editor) convert(name string, source Source, followsClient bool) (_ *Candidate, err error) {

@@ -35,6 +35,8 @@ type trial struct {
 	refused           confine.Refused
 	// err is why the child is not confined.
 	err error
+	// missing is set if its program is not installed. It then gets the sandbox untried.
+	missing error
 }
 
 // addSandboxes gives a sandbox to each child that starts in one, and says what that changes.
@@ -117,6 +119,9 @@ func (t *trial) run(ctx context.Context, c *config.Config) error {
 	if t.Preset == "github" && len(mapping.Hosts) == 0 {
 		mapping.Hosts = []string{"api.github.com:443"}
 	}
+	if t.missing = checkInstalled(&t.loaded); t.missing != nil {
+		return nil
+	}
 	_, refused, err := confine.Trial(ctx, c, &t.loaded)
 	// Even the home is better read in a sandbox, which covers its secrets and the gate's files, than with none.
 	if needed := slices.DeleteFunc(slices.Concat(t.granted, t.withheld), func(dir string) bool { return dir == "/" || hasGlob(dir) || !slices.Contains(t.named.dirs, dir) }); err != nil && ctx.Err() == nil && len(needed) > 0 {
@@ -161,6 +166,9 @@ func (d *draft) adopt(t *trial) {
 		t.unconfined = t.err.Error()
 		d.note("Server %s is not confined, and so can reach all that you can: %v.%s", t.Name, t.err, reached)
 		return
+	}
+	if t.missing != nil {
+		d.note("Server %s was not tried in its sandbox, since %v. Then run `toolgate doctor`.", t.Name, t.missing)
 	}
 	mapping := t.loaded.Sandbox
 	t.Sandbox = &config.Sandbox{}
