@@ -54,7 +54,7 @@ type Log struct {
 	signing sync.Mutex
 
 	queueMu sync.Mutex
-	queue   *group // the records that wait for the next write, or nil
+	queue   *group // the records that wait for the next write
 
 	stop        chan struct{}
 	maintenance sync.WaitGroup
@@ -65,7 +65,7 @@ type Log struct {
 // A group is the records that share one write, and the result of that write.
 type group struct {
 	entries []entry
-	written sync.WaitGroup
+	written bool
 	err     error
 }
 
@@ -80,7 +80,7 @@ func Open(o Options) (*Log, error) {
 	o.Log = cmp.Or(o.Log, slog.Default())
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
 	o.rotateAt, o.backlogBytes = cmp.Or(o.rotateAt, rotateAt), cmp.Or(o.backlogBytes, backlogBytes)
-	l := &Log{options: o, stop: make(chan struct{})}
+	l := &Log{options: o, queue: new(group), stop: make(chan struct{})}
 	if err := l.open(); err != nil {
 		return nil, fmt.Errorf("audit log: %w", errors.Join(err, l.release()))
 	}
@@ -148,31 +148,22 @@ func (l *Log) append(r *Record) error {
 	}
 
 	l.queueMu.Lock()
-	first := l.queue == nil
-	if first {
-		l.queue = &group{entries: make([]entry, 0, 8)}
-		l.queue.written.Add(1)
-	}
 	g := l.queue
 	g.entries = append(g.entries, entry{r, members})
 	l.queueMu.Unlock()
-	if first {
-		l.write(g)
-	}
-	g.written.Wait()
-	return g.err
-}
-
-// write is run by the first of a group, for all who join it until the chain is free.
-func (l *Log) write(g *group) {
-	defer g.written.Done()
 	runtime.Gosched() // requests that are ready to run join the group, and share its system calls
+
+	// Whoever gets the chain first writes for all who queued up during the last write.
 	l.chain.mu.Lock()
 	defer l.chain.mu.Unlock()
-	l.queueMu.Lock()
-	l.queue = nil
-	l.queueMu.Unlock()
-	g.err = disk.Classify(disk.AuditLog, l.chain.write(g.entries, time.Now()))
+	if !g.written {
+		l.queueMu.Lock()
+		l.queue = new(group)
+		l.queueMu.Unlock()
+		g.written = true
+		g.err = disk.Classify(disk.AuditLog, l.chain.write(g.entries, time.Now()))
+	}
+	return g.err
 }
 
 // Sync returns once a record that was appended is on disk, with all before it.
