@@ -242,7 +242,7 @@ func TestALargeApplyIsRefusedWhole(t *testing.T) {
 		_, err = r.applyOvertaken(set, func() {
 			check(t, r.gate.Write(t.Context(), authz.Change{By: authz.Author{Source: authz.HandSource("user:ann")}, Deletes: tuples.Keys(list(all[0]))}))
 		})
-		refused(t, err, authz.ErrConflict, "its owner deleted "+tuple(all[0]).Key.String())
+		refused(t, err, authz.ErrConflict, "its owner deleted "+all[0])
 
 		tooMany := errors.New("too many")
 		set.By.Limit = func(_ context.Context, _ *authz.View, entries []authz.Entry) error {
