@@ -48,6 +48,9 @@ func HostName(host string) (string, error) {
 		return addressName(address.Unmap()), nil
 	}
 	host, err := hostProfile.ToASCII(host)
+	if err == nil {
+		_, err = hostProfile.ToASCII(host) // it encodes some text, such as invalid UTF-8, into names that it then refuses
+	}
 	host = strings.TrimSuffix(host, ".")
 	if _, notAddress := netip.ParseAddr(host); err != nil || !plainName.MatchString(host) || notAddress != nil && numbered.MatchString(host) {
 		return "", errHostName

@@ -8,7 +8,7 @@ import (
 
 // A host has one spelling, which every way of writing it down keeps, and no wildcard covers an address that is not public.
 func FuzzHost(f *testing.F) {
-	for _, seed := range []string{"Bücher.example.:443", "[::ffff:192.0.2.1]:80", "64:ff9b::a00:1", "*.Example.com", "localhost"} {
+	for _, seed := range []string{"Bücher.example.:443", "[::ffff:192.0.2.1]:80", "64:ff9b::a00:1", "*.Example.com", "localhost", "\xbce.example"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

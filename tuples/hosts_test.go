@@ -27,6 +27,7 @@ func TestCanonicalHost(t *testing.T) {
 		"host:s/https://Docs.example/a": "write host:s/docs.example",
 		"host:s/http://localhost:3000/": "write host:s/127.0.0.1/3000",
 		"host:docs.example":             "names no server",
+		"host:s/%BCe.example":           "names no host",
 		"host:s/":                       "names no host",
 		"host:s/docs.example/guide":     "its port is not",
 		"host:s/docs.example/0":         "its port is not",
