@@ -2,7 +2,7 @@
 // holds them in packed batches, the backlog, and [DB.Settle] moves those to their rows afterwards. Until it has:
 //
 //   - A batch has the last word on each of its tuples, so every read of contributions lays the backlog over the rows.
-//   - A write first settles each batch that has one of its tuples, so no batch can undo a later write.
+//   - A write first settles its own tuples, which takes them out of their batches, so no batch can undo a later write.
 //   - A store's batches all come from one commit, and their ranges of keys do not overlap.
 
 package storage
@@ -18,6 +18,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -56,10 +57,41 @@ func (e rowEdit) keys() []tuples.Key {
 	return keys
 }
 
+// cut returns the part of the edit that is about some sorted keys, and the rest.
+func (e rowEdit) cut(keys []tuples.Key) (part, rest rowEdit) {
+	side := func(k tuples.Key) *rowEdit {
+		if _, found := slices.BinarySearchFunc(keys, k, tuples.Key.Compare); found {
+			return &part
+		}
+		return &rest
+	}
+	for _, k := range e.Withdrawn {
+		to := side(k)
+		to.Withdrawn = append(to.Withdrawn, k)
+	}
+	for _, c := range e.Contributions {
+		to := side(c.Key)
+		to.Contributions = append(to.Contributions, c)
+	}
+	return part, rest
+}
+
 var compressors = sync.Pool{New: func() any {
 	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for an unknown level
 	return w
 }}
+
+// pack returns the edit as the backlog stores it.
+func (e rowEdit) pack() (string, error) {
+	var packed bytes.Buffer
+	w, _ := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(w)
+	w.Reset(&packed)
+	if err := errors.Join(json.MarshalWrite(w, e), w.Close()); err != nil {
+		return "", err
+	}
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
+}
 
 // NewBatch encodes what c does to at most [BatchTuples] tuples.
 func NewBatch(c *Commit) (Batch, error) {
@@ -68,17 +100,11 @@ func NewBatch(c *Commit) (Batch, error) {
 	if len(keys) == 0 {
 		return Batch{}, nil
 	}
-	var packed bytes.Buffer
-	w, _ := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(w)
-	w.Reset(&packed)
-	if err := errors.Join(json.MarshalWrite(w, edit), w.Close()); err != nil {
+	packed, err := edit.pack()
+	if err != nil {
 		return Batch{}, err
 	}
-	return Batch{
-		last: slices.MaxFunc(keys, tuples.Key.Compare), packed: base64.StdEncoding.EncodeToString(packed.Bytes()),
-		changes: split(c.Changes), touches: split(c.Touches),
-	}, nil
+	return Batch{last: slices.MaxFunc(keys, tuples.Key.Compare), packed: packed, changes: split(c.Changes), touches: split(c.Touches)}, nil
 }
 
 var backlogTable = table{name: "backlog", types: []string{"text", "text", "text", "text", "text", "bigint", "text"}}
@@ -149,7 +175,7 @@ func endingAt(store, comparison string, k tuples.Key) *filter {
 	return q
 }
 
-// eachBatchWith calls use for each batch that has any of the keys, with those that it has.
+// eachBatchWith calls use for each batch that has any of the keys, with those that it has, sorted.
 func (tx *Tx) eachBatchWith(store string, keys []tuples.Key, use func(b *unsettled, held []tuples.Key) error) error {
 	keys = slices.Clone(keys)
 	slices.SortFunc(keys, tuples.Key.Compare)
@@ -203,6 +229,21 @@ func (tx *Tx) settle(b *unsettled) error {
 	}
 	q := endingAt(b.store, "=", b.last)
 	return tx.exec("DELETE FROM backlog"+q.text, q.args...)
+}
+
+// settleKeys is [Tx.settle] for some of a batch's tuples. The rows of all could be more than a full disk has left for a revocation.
+// The batch keeps its last key, which is still an upper bound.
+func (tx *Tx) settleKeys(b *unsettled, keys []tuples.Key) error {
+	part, rest := b.cut(keys)
+	packed, err := rest.pack()
+	if err != nil {
+		return err
+	}
+	if err := tx.editRows(b.store, part); err != nil {
+		return err
+	}
+	q := endingAt(b.store, "=", b.last)
+	return tx.exec("UPDATE backlog SET packed = $"+strconv.Itoa(len(q.args)+1)+q.text, append(q.args, packed)...)
 }
 
 // settleFirst settles up to limit batches that match, and reports whether there were no more.

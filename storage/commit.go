@@ -87,7 +87,7 @@ func (tx *Tx) Write(c *Commit) error {
 		}
 	}
 	edit := rowEdit{c.Withdrawn, c.Contributions}
-	if err := tx.eachBatchWith(c.Store, edit.keys(), func(b *unsettled, _ []tuples.Key) error { return tx.settle(b) }); err != nil {
+	if err := tx.eachBatchWith(c.Store, edit.keys(), tx.settleKeys); err != nil {
 		return err
 	}
 	if err := tx.editRows(c.Store, edit); err != nil {

@@ -173,7 +173,9 @@ func outcome(a authz.Applied) (lines []string) {
 	return lines
 }
 
-func backlog(t *testing.T, database string) (batches int) {
+func backlog(t *testing.T, database string) (batches int) { return countRows(t, database, "backlog") }
+
+func countRows(t *testing.T, database, table string) (rows int) {
 	driver, address := "pgx", database
 	if !strings.Contains(database, "://") {
 		driver, address = "sqlite", "file:"+database+"?mode=ro"
@@ -181,8 +183,8 @@ func backlog(t *testing.T, database string) (batches int) {
 	db, err := sql.Open(driver, address)
 	check(t, err)
 	defer db.Close()
-	check(t, db.QueryRow("SELECT count(*) FROM backlog").Scan(&batches))
-	return batches
+	check(t, db.QueryRow("SELECT count(*) FROM "+table).Scan(&rows))
+	return rows
 }
 
 func TestALargeApplyIsOneChange(t *testing.T) {
@@ -223,6 +225,30 @@ func TestALargeApplyKeepsWhatWasRevokedMeanwhile(t *testing.T) {
 		})
 		check(t, err)
 		r.holds(append(all[2:], all[1]+" 2030")...)
+	})
+}
+
+// On a full disk, a revocation has only the reserve, and the backlog stays.
+func TestARevocationSettlesOnlyItsOwnTuples(t *testing.T) {
+	onBoth(t, func(t *testing.T, database string) {
+		r, all := openHolding(t, database), members()
+		r.apply("apply:a", all...)
+		check(t, r.gate.Write(t.Context(), authz.Change{Deletes: tuples.Keys(list(all[:12]...))}))
+		if rows := countRows(t, database, "claims"); rows != 0 {
+			t.Errorf("deleting tuples stored %d rows", rows)
+		}
+		r.holds(all[12:]...)
+		check(t, r.Database().Settle(t.Context()))
+		r.holds(all[12:]...)
+
+		// The rows that a batch was to withdraw go before the tuples are written again.
+		r.apply("apply:a", alice)
+		r.write(all[12:]...)
+		check(t, r.Database().Settle(t.Context()))
+		r.holds(append(all[12:], alice)...)
+		if rows, want := countRows(t, database, "claims"), len(all[12:])+1; rows != want {
+			t.Errorf("there are %d rows, want %d", rows, want)
+		}
 	})
 }
 
