@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
+	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/storage"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -27,6 +28,8 @@ type largeApply struct {
 	local   *Backend
 	desired ledger.DesiredSet
 	by      authz.Author
+	// effectOf tells a block from a grant, by the model that admits the set.
+	effectOf func(tuples.Key) model.Effect
 	// seen is the last commit that every planned batch is known to allow for.
 	seen    storage.Head
 	batches []plannedBatch
@@ -45,8 +48,8 @@ type plannedBatch struct {
 }
 
 // newLargeApply takes the set's differences from the database, which were read no earlier than at seen.
-func newLargeApply(l *Backend, desired ledger.DesiredSet, by authz.Author, seen storage.Head, differing []tuples.Key) *largeApply {
-	a := &largeApply{local: l, desired: desired, by: by, seen: seen}
+func newLargeApply(l *Backend, desired ledger.DesiredSet, m *model.Model, by authz.Author, seen storage.Head, differing []tuples.Key) *largeApply {
+	a := &largeApply{local: l, desired: desired, by: by, effectOf: m.Effects(), seen: seen}
 	slices.SortFunc(differing, tuples.Key.Compare)
 	for keys := range slices.Chunk(differing, storage.BatchTuples) {
 		a.batches = append(a.batches, plannedBatch{keys: keys, last: keys[len(keys)-1]})
@@ -157,6 +160,7 @@ func overtaken(what string) error {
 
 // allowFor marks a touched tuple's batch to be planned again. If an admin has had the last word on the tuple,
 // the apply leaves it alone, as if the apply had come first. An owner has no such word over a source, so the apply is refused.
+// Lifting a block revokes nothing, so the apply writes its blocks all the same.
 func (a *largeApply) allowFor(t storage.Touch, source string) error {
 	n, _ := slices.BinarySearchFunc(a.batches, t.Key, func(b plannedBatch, k tuples.Key) int { return b.last.Compare(k) })
 	if n == len(a.batches) {
@@ -168,7 +172,7 @@ func (a *largeApply) allowFor(t storage.Touch, source string) error {
 		return nil
 	}
 	b.planned = false
-	if _, wanted := a.desired.Find(t.Key); !t.Overruled || !wanted {
+	if _, wanted := a.desired.Find(t.Key); !t.Overruled || !wanted || a.effectOf(t.Key) == model.Denies {
 		return nil
 	}
 	if source != ledger.Manual {

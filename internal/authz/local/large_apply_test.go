@@ -228,6 +228,21 @@ func TestALargeApplyKeepsWhatWasRevokedMeanwhile(t *testing.T) {
 	})
 }
 
+func TestALargeApplyWritesItsBlocksWhateverWasLiftedMeanwhile(t *testing.T) {
+	onBoth(t, func(t *testing.T, database string) {
+		r := openHolding(t, database)
+		blocks := []string{"agent:ci blocked server:notes", "agent:ci suspended " + tuples.Org}
+		r.write(blocks...)
+		all := append(members(), blocks...)
+		_, err := r.applyOvertaken(authz.SourceSet{Source: "apply:a", Tuples: list(all...)}, func() {
+			r.delete(blocks[0])
+			r.delete(blocks[1])
+		})
+		check(t, err)
+		r.holds(all...)
+	})
+}
+
 // On a full disk, a revocation has only the reserve, and the backlog stays.
 func TestARevocationSettlesOnlyItsOwnTuples(t *testing.T) {
 	onBoth(t, func(t *testing.T, database string) {

@@ -43,7 +43,7 @@ func (g gateStore) Apply(ctx context.Context, set authz.SourceSet) (applied auth
 	if set.DryRun {
 		run = g.local.dryRun
 	} else if len(differing) >= g.local.largeApplyTuples {
-		large := newLargeApply(g.local, desired, set.By, began, differing)
+		large := newLargeApply(g.local, desired, validated, set.By, began, differing)
 		run, planTuples = large.write, large.complete
 	}
 	err = run(ctx, set.By, findGate, func(d *draft) error {
