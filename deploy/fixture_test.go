@@ -92,6 +92,9 @@ func TestADatabaseWithABacklogOpensWhole(t *testing.T) {
 		r.answers(true, "agent:ci blocked tool:notes/write")
 		r.answers(false, "user:u149 member team:large")
 		r.answers(true, "user:u150 member team:large")
+		if got := r.run("tuple read --user user:timed"); !strings.Contains(got, "2999-01-01") {
+			t.Errorf("the timed membership is\n%s", got)
+		}
 		if got := r.run("tuple apply --source large --allow-empty " + t.TempDir()); !strings.Contains(got, "0 added, 151 removed") {
 			t.Errorf("emptying the source gives\n%s", got)
 		}
