@@ -106,7 +106,8 @@ func timeOwner(b *bench, g *toolgate) {
 		return tuples.New(fmt.Sprint("user:employee-", i), "reader", "server:server-0")
 	}
 	b.repeat("an owner's write", 15, func(i int) error { return s.write(b.B, "writes", grant(i)) })
-	b.command("the same by `toolgate tuple write`", g, 5, func(i int) []string {
+	b.repeat("an owner's revocation", 15, func(i int) error { return s.write(b.B, "deletes", grant(i)) })
+	b.command("an owner's `toolgate tuple write`", g, 5, func(i int) []string {
 		t := grant(100 + i)
 		return []string{"tuple", "write", t.User, t.Relation, t.Object}
 	}, "TOOLGATE_KEY="+s.Token)

@@ -26,7 +26,7 @@ func BenchmarkCompany(b *testing.B) {
 			return jsonlist.Write(io.Discard, holders)
 		},
 		"plan": func(q tuples.Key) error {
-			shifts, err := e.plan(b.Context(), engine.Overlay{Add: []tuples.Tuple{tuples.New("team:team-5#member", "grantee", q.Object)}}, q.Relation, "tool")
+			shifts, err := e.plan(b.Context(), engine.Overlay{Add: []tuples.Tuple{tuples.New("team:team-5#member", "grantee", q.Object)}})
 			if err != nil {
 				return err
 			}

@@ -55,7 +55,7 @@ func TestPlanAsksOnceForTheTeamsOfADepartment(t *testing.T) {
 		numbered("user:%[1]d member team:%[1]d", 100), numbered("team:%d#member member team:all", 100))...)
 	counted := countingGraph{e.Graph, new(int)}
 	e.Graph = counted
-	changes, err := e.plan(t.Context(), engine.Overlay{Remove: []tuples.Key{{User: "team:all#member", Relation: "operator", Object: "server:s"}}}, "can_use", "tool")
+	changes, err := e.plan(t.Context(), engine.Overlay{Remove: []tuples.Key{{User: "team:all#member", Relation: "operator", Object: "server:s"}}})
 	if err != nil {
 		t.Fatal(err)
 	}

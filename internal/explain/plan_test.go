@@ -17,13 +17,13 @@ import (
 	"github.com/toolgate/toolgate/tuples"
 )
 
-// plan returns the changes to one relation of one type.
-func (e *Explainer) plan(ctx context.Context, change engine.Overlay, relation, typ string) (jsonlist.List[AccessChange], error) {
+// plan returns the changes to the use of tools.
+func (e *Explainer) plan(ctx context.Context, change engine.Overlay) (jsonlist.List[AccessChange], error) {
 	c, err := e.Compare(ctx, change, PlanOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return c.Changes(ctx, Scope{Relation: relation, Targets: []string{typ}})
+	return c.Changes(ctx, Scope{Relation: "can_use", Targets: []string{"tool"}})
 }
 
 // checkChange asks two stores about each object, with its ancestry.
@@ -129,7 +129,7 @@ func TestGroupsExpandToEachCallersOwnChange(t *testing.T) {
 		before, after := viewOf(model.Default(), stored), viewOf(model.Default(), Distinct(slices.Concat(change.Add, kept)))
 
 		e := &Explainer{Graph: graph.InMemory(before), Facts: engine.Facts{Now: noon}}
-		list, err := e.plan(t.Context(), change, "can_use", "tool")
+		list, err := e.plan(t.Context(), change)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -272,7 +272,7 @@ func oneTeam(people, tools int) (*Explainer, *int) {
 func TestPlanAsksOnceForCallersWhoAreAlike(t *testing.T) {
 	t.Parallel()
 	e, queries := oneTeam(1000, 400)
-	shifts, err := e.plan(t.Context(), engine.Overlay{Remove: []tuples.Key{{User: "team:all#member", Relation: "operator", Object: "server:big"}}}, "can_use", "tool")
+	shifts, err := e.plan(t.Context(), engine.Overlay{Remove: []tuples.Key{{User: "team:all#member", Relation: "operator", Object: "server:big"}}})
 	if err != nil {
 		t.Fatal(err)
 	}
