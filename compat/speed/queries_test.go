@@ -32,13 +32,13 @@ const (
 var openFGASettings = func() [][]string {
 	caches := []string{"--check-query-cache-enabled", "--check-iterator-cache-enabled", "--list-objects-iterator-cache-enabled", "--shared-iterator-enabled"}
 	experiments := "--experimentals=enable-check-optimizations,enable-list-objects-optimizations,weighted_graph_check,pipeline_list_objects,pipeline_optimizations"
-	return [][]string{nil, caches, append(slices.Clone(caches), experiments)}
+	return [][]string{nil, append(slices.Clone(caches), fewAtOnce), append(slices.Clone(caches), fewAtOnce, experiments)}
 }()
 
 // complete keeps OpenFGA from cutting lists short, so that the answers can be compared.
 var complete = []string{"--listObjects-max-results=0", "--listObjects-deadline=100s", "--request-timeout=100s", "--datastore-max-idle-conns=30"}
 
-// fewAtOnce keeps the checks of all batches under way within OpenFGA's connections to the database. At its default of 50 each, it stalls.
+// fewAtOnce keeps the checks of all batches under way within OpenFGA's connections to the database. At its default of 50 each, it can stall.
 const fewAtOnce = "--max-concurrent-checks-per-batch-check=2"
 
 type queryBody struct {
@@ -192,7 +192,7 @@ func startOpenFGAs(b *testing.B, database string) (servers []store) {
 		b.Fatalf("%v: %s", err, out)
 	}
 	for _, settings := range openFGASettings {
-		url, grpc := compat.StartOpenFGAWithGRPC(b, slices.Concat(datastore, complete, []string{fewAtOnce}, settings)...)
+		url, grpc := compat.StartOpenFGAWithGRPC(b, slices.Concat(datastore, complete, settings)...)
 		servers = append(servers, store{Client: &client.Client{URL: url, HTTP: http.DefaultClient}, grpc: grpc})
 	}
 	return servers

@@ -56,8 +56,10 @@ func TestACursorHoldsOnEveryReplica(t *testing.T) {
 	db, _ := database(t)
 	pod(t, db, Options{}, 20)
 	a, b, late := open(t, Options{}), open(t, Options{}), open(t, Options{})
-	defer a.Share(db)()
-	defer b.Share(db)()
+	for _, l := range []*Log{a, b} {
+		finish := l.Share(db)
+		defer func() { ok(t, finish()) }()
+	}
 	appendCalls(t, late, 5) // these are older than the first answer, and reach the database after it
 	q := Query{Kind: Decision, Limit: 100}
 	q.Cursor = must(a.Trail().Recent(t.Context(), q, Position{})).Cursor
