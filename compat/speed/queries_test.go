@@ -168,16 +168,16 @@ func raceOpenFGA(b *testing.B, ours, settings []*contender) {
 			c.run(b, connections, *turn)
 			limit = min(limit, 2*time.Since(began)-*turn)
 		}
-		if round == 1 {
-			for _, c := range slices.Concat(ours, running) {
-				c.rates = c.rates[1:] // the first turn was to warm up
-			}
-		}
 		best := fastest(settings)
 		running = slices.DeleteFunc(running, func(c *contender) bool {
 			behind := slices.Max(c.rates) / best.rate()
 			return c != best && (c.stalled.Load() && behind < 0.25 || round > 0 && behind < 0.7)
 		})
+		if round == 1 {
+			for _, c := range slices.Concat(ours, running) {
+				c.rates = c.rates[1:] // the first turn was to warm up
+			}
+		}
 	}
 }
 
