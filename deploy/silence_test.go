@@ -98,7 +98,7 @@ func TestAReplicaThatFreezesInsideALargeWriteLosesTheLock(t *testing.T) {
 		} {
 			check(t, healthy.grant(toRevoke))
 			outcome := make(chan error, 1)
-			thaw := frozen.freezeAt(direct, "LOCK TABLE claims IN SHARE MODE", func() { go func() { outcome <- write() }() })
+			thaw := frozen.freezeAt(direct, "LOCK TABLE claims, backlog IN SHARE MODE", func() { go func() { outcome <- write() }() })
 			healthy.restartAndRevoke()
 
 			if thaw(); <-outcome == nil {
@@ -109,6 +109,26 @@ func TestAReplicaThatFreezesInsideALargeWriteLosesTheLock(t *testing.T) {
 			frozen.answers(false, "user:0 member team:large")
 		}
 	})
+}
+
+func TestAReplicaThatDiesWhileStoringAnAppliedBacklogLosesNothing(t *testing.T) {
+	t.Parallel()
+	const revoked = "user:7 member team:large"
+	database := need.Postgres(t)
+	dying, healthy := newReplica(t, database, ""), newReplica(t, database, "")
+	start(dying, healthy)
+	large := service.Apply{Source: "large", Tuples: servertest.Tuples(members("team:large", 20_000)...)}
+	dying.freezeAt(database, "LOCK TABLE claims IN SHARE MODE", func() {
+		check(t, dying.at.Load().Call(t.Context(), http.MethodPost, "/admin/tuples/apply", large, nil))
+	})
+	dying.kill()
+	check(t, healthy.revoke(revoked))
+	start(dying)
+	for _, r := range []*replica{dying, healthy} {
+		r.answers(false, revoked)
+		r.answers(true, "user:0 member team:large")
+		r.answers(true, "user:19999 member team:large")
+	}
 }
 
 func TestAReplicaThatFreezesInsideAMigrationLosesTheLock(t *testing.T) {
