@@ -40,7 +40,7 @@ func inProcess(b *testing.B, w workload.Workload, divisions int) (time.Duration,
 }
 
 func BenchmarkScale(b *testing.B) {
-	t := newTable(b, "The company, as it grows", "Tuples", "Check in process", "Allocations", "Check over HTTP", "Loading", "Start-up", "Resident, under load", "For each tuple")
+	t := newTable(b, "The company, as it grows", "Tuples", "Check in process", "Allocations", "Check over HTTP", "Loading", "Start after a stop", "After a kill", "Resident, under load", "For each tuple")
 	w := workload.Company()
 	for _, divisions := range []int{1, *largest / 10, *largest} {
 		b.Run(fmt.Sprint(divisions), func(b *testing.B) {
@@ -50,8 +50,11 @@ func BenchmarkScale(b *testing.B) {
 			g.stop()
 			startUp, checks := g.start(), asking(g.gateStore(), "check", w, divisions)
 			race(b, 8, checks)
-			t.row(figure(float64(file.count), 3), span(took), fmt.Sprintf("%.0f", allocations), perSecond(checks.rate()), perSecond(loading), span(startUp),
-				figure(g.resident()/(1<<20), 3)+" MiB", figure(g.resident()/float64(file.count), 3)+" bytes")
+			resident := g.resident()
+			check(b, g.process.Process.Kill())
+			_ = g.process.Wait() // it reports the kill
+			t.row(figure(float64(file.count), 3), span(took), fmt.Sprintf("%.0f", allocations), perSecond(checks.rate()), perSecond(loading), span(startUp), span(g.start()),
+				figure(resident/(1<<20), 3)+" MiB", figure(resident/float64(file.count), 3)+" bytes")
 		})
 	}
 }

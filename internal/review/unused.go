@@ -61,7 +61,7 @@ func (r Reviewer) sandboxedResources(ctx context.Context, request *gate.Request)
 	if request.View.Model().Type("resource") == nil {
 		return nil, nil
 	}
-	names, err := request.View.Graph.Names(ctx, "resource")
+	names, err := request.View.Names(ctx, "resource")
 	opened := map[string][]string{}
 	for _, object := range names {
 		name := tuples.ServerOf(object)
