@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
 	"github.com/toolgate/toolgate/internal/explain"
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/tuples"
 )
 
@@ -109,7 +110,11 @@ func (r *Request) sourceSet(ctx context.Context, in *Apply) (set authz.SourceSet
 			return set, err
 		}
 	}
-	if set.By, err = r.tupleAuthor(tuples.Keys(in.Tuples)); err != nil {
+	keys := make([]tuples.Key, len(in.Tuples))
+	for i, t := range preemptible.All(in.Tuples) {
+		keys[i] = t.Key
+	}
+	if set.By, err = r.tupleAuthor(keys); err != nil {
 		return set, err
 	}
 	set.Records, err = r.claimSource(ctx, in)

@@ -25,6 +25,8 @@ type Ledger struct {
 	by      storage.Author
 	// overruled has the tuples on which a write by hand has ended every source's contribution.
 	overruled map[tuples.Key]bool
+	// conditions has each condition that was entered, by its encoding, so that it need not be decoded again.
+	conditions map[string]*tuples.Condition
 }
 
 // An Entry is the contributions to one tuple.
@@ -32,7 +34,10 @@ type Entry = authz.Entry
 
 // New returns a ledger with an empty entry for each distinct key. New contributions get the time at and the author by.
 func New(keys []tuples.Key, at storage.Time, by storage.Author) *Ledger {
-	l := &Ledger{Entries: make([]Entry, 0, len(keys)), index: make(map[tuples.Key]int, len(keys)), at: at, by: by, overruled: map[tuples.Key]bool{}}
+	l := &Ledger{
+		Entries: make([]Entry, 0, len(keys)), index: make(map[tuples.Key]int, len(keys)), at: at, by: by,
+		overruled: map[tuples.Key]bool{}, conditions: map[string]*tuples.Condition{},
+	}
 	for _, k := range keys {
 		if !l.Has(k) {
 			l.index[k], l.Entries = len(l.Entries), append(l.Entries, Entry{Key: k})
@@ -77,7 +82,7 @@ func (l *Ledger) Apply(set DesiredSet) error {
 			e.After = slices.DeleteFunc(e.After, func(c storage.Contribution) bool { return c.Source == set.Source })
 			continue
 		}
-		condition, err := EncodeCondition(set.Tuples[at])
+		condition, err := l.encode(set.Tuples[at])
 		if err != nil {
 			return err
 		}
@@ -115,7 +120,7 @@ func (l *Ledger) Write(c authz.Change) error {
 		}
 	}
 	for _, t := range c.Writes {
-		condition, err := EncodeCondition(t)
+		condition, err := l.encode(t)
 		if err != nil {
 			return err
 		}
@@ -162,7 +167,7 @@ func (l *Ledger) Resolve(c *storage.Commit) (diff authz.Diff, _ error) {
 			}
 			diff.Removed, c.Changes = append(diff.Removed, t), append(c.Changes, storage.Change{Key: e.Key, Deleted: true})
 		case !existed || is.Condition != was.Condition:
-			t, err := DecodeTuple(e.Key, is.Condition)
+			t, err := l.decode(e.Key, is.Condition)
 			if err != nil {
 				return diff, err
 			}
@@ -170,6 +175,21 @@ func (l *Ledger) Resolve(c *storage.Commit) (diff authz.Diff, _ error) {
 		}
 	}
 	return diff, nil
+}
+
+func (l *Ledger) encode(t tuples.Tuple) (string, error) {
+	text, err := EncodeCondition(t)
+	if text != "" {
+		l.conditions[text] = t.Condition
+	}
+	return text, err
+}
+
+func (l *Ledger) decode(k tuples.Key, condition string) (tuples.Tuple, error) {
+	if entered, ok := l.conditions[condition]; ok {
+		return tuples.Tuple{Key: k, Condition: entered}, nil
+	}
+	return DecodeTuple(k, condition)
 }
 
 // Outcome returns what applying a source's set does, given the entries of a resolved ledger and their diff.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/storage"
 	"github.com/toolgate/toolgate/tuples"
@@ -123,7 +124,7 @@ func (a *largeApply) complete(d *draft) (applied authz.Applied, _ error) {
 		d.commit.Batches, d.entries = append(d.commit.Batches, b.encoded), append(d.entries, b.entries...)
 	}
 	a.batches = nil // it frees their memory
-	applied.Diff = authz.Diff{Added: slices.Concat(added...), Removed: slices.Concat(removed...)}
+	applied.Diff = authz.Diff{Added: preemptible.Concat(added), Removed: preemptible.Concat(removed)}
 	d.evidence.Diff = applied.Diff
 	return applied, nil
 }

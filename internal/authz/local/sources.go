@@ -6,6 +6,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/storage"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -111,8 +112,8 @@ func differences(tx *storage.Tx, store string, set ledger.DesiredSet) (keys []tu
 		return nil, err
 	}
 	slices.SortFunc(keys, tuples.Key.Compare)
-	keys = slices.Grow(keys, others)
-	for i, t := range set.Tuples {
+	keys = append(make([]tuples.Key, 0, len(keys)+others), keys...) // slices.Grow clears the room in one step, which cannot be preempted
+	for i, t := range preemptible.All(set.Tuples) {
 		if !same[i] {
 			keys = append(keys, t.Key)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
 	"github.com/toolgate/toolgate/internal/graph"
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/storage"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -163,7 +164,7 @@ func decodeEdit(changes []storage.Change) (edit, error) {
 func editOf(diff authz.Diff) edit {
 	changed := make([]tuples.Key, 0, len(diff.Removed)+len(diff.Added))
 	for _, list := range [][]tuples.Tuple{diff.Removed, diff.Added} {
-		for _, t := range list {
+		for _, t := range preemptible.All(list) {
 			changed = append(changed, t.Key)
 		}
 	}

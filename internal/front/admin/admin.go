@@ -27,8 +27,8 @@ func Routes(m *rest.Mux, metrics http.Handler) {
 	rest.Route(m, "POST /admin/imports/{store}/keys", service.ListImported, rest.Strict, rest.Reply)
 	rest.Route(m, "POST /admin/imports/{store}/compare", service.CompareImported, rest.Large[service.ImportComparison]("send smaller batches"), rest.Reply)
 
-	rest.Route(m, "POST /admin/tuples/apply", service.ApplyTuples, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
-	rest.Route(m, "POST /admin/tuples/plan", service.PlanApply, rest.Large[service.Apply]("split the tuples among several sources"), rest.Reply)
+	rest.Route(m, "POST /admin/tuples/apply", service.ApplyTuples, rest.Large[service.Apply]("split the tuples among several sources"), rest.LongReply)
+	rest.Route(m, "POST /admin/tuples/plan", service.PlanApply, rest.Large[service.Apply]("split the tuples among several sources"), rest.LongReply)
 	rest.Route(m, "POST /admin/tuples/read", service.ReadSources, rest.Strict, rest.Reply)
 	rest.Route(m, "GET /admin/servers/{server}/grants", service.ListGrants, readGrantsQuery, rest.Reply)
 	rest.Route(m, "POST /admin/models", service.ChangeModel, rest.Strict, rest.Created)

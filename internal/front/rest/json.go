@@ -1,9 +1,11 @@
 package rest
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -12,8 +14,12 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/internal/jsonlist"
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/internal/service"
+	"github.com/toolgate/toolgate/tuples"
 )
 
 const (
@@ -31,6 +37,14 @@ var (
 	anyCase   = json.MatchCaseInsensitiveNames(true)
 	onlyKnown = json.JoinOptions(anyCase, json.RejectUnknownMembers(true))
 	jsonType  = []string{"application/json"}
+	// longTuples decodes a list of tuples without the long copies that would hold up other requests.
+	longTuples = json.WithUnmarshalers(json.UnmarshalFromFunc(func(in *jsontext.Decoder, list *[]tuples.Tuple) (err error) {
+		if in.PeekKind() != '[' {
+			return errors.ErrUnsupported // which leaves the value to the default
+		}
+		*list, err = preemptible.Collect(iter.Seq2[tuples.Tuple, error](jsonlist.Items[tuples.Tuple](in)))
+		return err
+	}))
 )
 
 // Lenient decodes a JSON body, and ignores what it does not know. An empty body leaves in as it is.
@@ -53,7 +67,7 @@ func Large[In any](advice string) func(*Exchange, *In) error {
 		if x.ContentLength > maxLargeBody {
 			return malformed(&http.MaxBytesError{Limit: maxLargeBody}, advice)
 		}
-		return malformed(json.UnmarshalRead(http.MaxBytesReader(x.W, x.Body, maxLargeBody), in, onlyKnown), advice)
+		return malformed(json.UnmarshalRead(http.MaxBytesReader(x.W, x.Body, maxLargeBody), in, onlyKnown, longTuples), advice)
 	}
 }
 
@@ -99,6 +113,16 @@ func memberNames(t reflect.Type) (names []string) {
 
 // Reply sends an output as JSON, with status 200.
 func Reply[Out any](x *Exchange, out Out) error { return x.writeJSON(http.StatusOK, out) }
+
+// LongReply is [Reply] for an output that is too long to encode before any is sent.
+func LongReply[Out any](x *Exchange, out Out) error {
+	x.W.Header()["Content-Type"] = jsonType
+	body := bufio.NewWriterSize(pieceWriter{x}, streamBuffer)
+	if err := json.MarshalWrite(body, out); err != nil {
+		return fmt.Errorf("encoding a response: %w", err)
+	}
+	return body.Flush()
+}
 
 // Created is [Reply] with status 201.
 func Created[Out any](x *Exchange, out Out) error { return x.writeJSON(http.StatusCreated, out) }

@@ -31,8 +31,15 @@ func (c confirmedWriter) Write(p []byte) (int, error) {
 	if err := c.x.request.Confirm(c.x.Context()); err != nil {
 		return 0, err
 	}
+	return pieceWriter(c).Write(p)
+}
+
+// A pieceWriter writes for as long as the client keeps reading.
+type pieceWriter struct{ x *Exchange }
+
+func (w pieceWriter) Write(p []byte) (int, error) {
 	for piece := range slices.Chunk(p, PieceSize) {
-		if err := c.x.SendPiece(piece); err != nil {
+		if err := w.x.SendPiece(piece); err != nil {
 			return 0, err
 		}
 	}
