@@ -30,11 +30,11 @@ type conditions struct {
 
 // A clause is one line of a condition's text. It serves every model that declares that condition alike, and keeps none in memory.
 type clause struct {
-	plain    bool // the line has no condition
+	plain    bool        // the line has no condition
+	bound    model.Bound // zero if plain, or if the model refuses the name or the context
+	next     *clause
 	name     string
 	declared *model.Condition // nil if the model lacks the name
-	bound    *model.Bound     // nil if plain, or if the model refuses the name or the context
-	next     *clause
 }
 
 // serves reports whether a model would parse the clause, and those after it, as they are.
@@ -70,15 +70,19 @@ func (c *conditions) text(id conditionID) string {
 	return c.texts.text(uint32(id - 1))
 }
 
-func (c *conditions) clause(id conditionID, p *plan) *clause {
+// clause returns a condition as the model parses it. The term is one of that model's.
+func (c *conditions) clause(id conditionID, t *term, m *model.Model) *clause {
 	for uint32(id-1) < c.texts.first {
 		c = c.below
 	}
 	i := uint32(id-1) - c.texts.first
 	cached := &c.clauses[i/clausesPerBlock][i%clausesPerBlock]
 	first := cached.Load()
-	if first == nil || !first.serves(p.model) {
-		first = parseClause(c.text(id), p.model)
+	if first != nil && first.next == nil && t.admits(first) {
+		return first // it serves, as is told here without looking up its name
+	}
+	if first == nil || !first.serves(m) {
+		first = parseClause(c.text(id), m)
 		cached.Store(first)
 	}
 	return first
@@ -90,7 +94,9 @@ func parseClause(text string, m *model.Model) *clause {
 	if !c.plain {
 		condition := decodeCondition(line)
 		c.name, c.declared = condition.Name, m.Condition(condition.Name)
-		c.bound, _ = m.Bind(condition) // a tuple that the model refuses is ignored
+		if bound, err := m.Bind(condition); err == nil { // a tuple that the model refuses is ignored
+			c.bound = *bound
+		}
 	}
 	if more {
 		c.next = parseClause(rest, m)

@@ -54,7 +54,7 @@ func (s *search) admittedUsers(relation *model.Relation, edges list, suffix stri
 		}
 		suffix := s.schema.kind(t.kind).userSuffix + suffix
 		for e := range run.edges {
-			if e.condition == 0 && t.plain || e.condition != 0 && t.admits(s.conditions.clause(e.condition, s.plan)) {
+			if e.condition == 0 && t.plain || e.condition != 0 && t.admits(s.conditions.clause(e.condition, t, s.plan.model)) {
 				users = append(users, s.names.text(e.peer)+suffix)
 			}
 		}

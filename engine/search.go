@@ -14,7 +14,7 @@ import (
 const (
 	// maxSteps is the budget of one query. A step is about one tuple read, or one rule tried on one object.
 	maxSteps = 100_000_000
-	// conditionSteps is the price of evaluating a condition.
+	// conditionSteps is the price of evaluating a condition. A deadline is only compared, and a price on it would make gathering look dearer than it is.
 	conditionSteps = 20
 	// pollSteps is how often a search looks at its context.
 	pollSteps = 4096
@@ -173,7 +173,7 @@ func (s *search) passesCondition(t *term, id conditionID) truth {
 		return no
 	}
 	result := no
-	for c := s.conditions.clause(id, s.plan); c != nil; c = c.next {
+	for c := s.conditions.clause(id, t, s.plan.model); c != nil; c = c.next {
 		switch {
 		case c.plain && t.plain:
 			return yes
@@ -189,7 +189,7 @@ func (s *search) passesCondition(t *term, id conditionID) truth {
 }
 
 func (t *term) admits(c *clause) bool {
-	return c.plain && t.plain || c.bound != nil && slices.Contains(t.conditions, c.bound.Condition)
+	return c.plain && t.plain || c.bound.Condition != nil && slices.Contains(t.conditions, c.bound.Condition)
 }
 
 // evaluate runs a clause's condition, and remembers the verdict under id unless that is 0.
@@ -198,7 +198,7 @@ func (s *search) evaluate(c *clause, id conditionID) truth {
 	if !added && id != 0 {
 		return s.verdicts.entries[at].truth
 	}
-	if !s.spend(conditionSteps) {
+	if !c.bound.IsDeadline() && !s.spend(conditionSteps) {
 		return no
 	}
 	verdict := no

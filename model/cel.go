@@ -125,7 +125,7 @@ func deadlineParameter(source *openfgav1.Condition) string {
 
 // A call is one evaluation of a condition, and its CEL activation.
 type call struct {
-	*Bound
+	Bound
 	supplied []argument
 }
 

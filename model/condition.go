@@ -92,8 +92,8 @@ func (m *Model) Holds(c *tuples.Condition, request tuples.Context, now time.Time
 type Bound struct {
 	Condition *Condition
 
-	fixed    []argument // by parameter
 	deadline time.Time  // unless zero, the condition is "now < deadline"
+	fixed    []argument // by parameter; nil if the deadline says it all, since a graph may hold millions of those
 }
 
 // Bind checks a tuple's condition against its declaration, and readies it for evaluation.
@@ -116,7 +116,9 @@ func (m *Model) Bind(tuple *tuples.Condition) (*Bound, error) {
 			return nil, err
 		}
 		if end, ok := b.fixed[i].typed.(types.Timestamp); ok && name == c.deadline && len(tuple.Context) == 1 {
-			b.deadline = end.Time
+			if b.deadline = end.Time; !end.IsZero() && b.fixed[i].raw == nil {
+				b.fixed = nil
+			}
 		}
 	}
 	return b, nil
@@ -168,16 +170,23 @@ type supplied struct {
 	arguments []argument
 }
 
+// IsDeadline reports whether the condition only compares "now" with a time that the tuple fixes.
+func (b *Bound) IsDeadline() bool { return !b.deadline.IsZero() }
+
 // Holds evaluates the condition. What the tuple fixes overrides the request,
 // and a parameter that neither gives is an error even if the expression could do without it.
 func (b *Bound) Holds(r *Request) (bool, error) {
-	if !b.deadline.IsZero() {
+	if b.IsDeadline() {
 		if now := r.now(); !now.IsZero() {
 			return now.Before(b.deadline), nil
 		}
 	}
 	c, call := b.Condition, &r.call
-	call.Bound, call.supplied = b, r.arguments(c)
+	call.Bound, call.supplied = *b, r.arguments(c)
+	if b.fixed == nil {
+		call.fixed = make([]argument, len(c.parameters))
+		call.fixed[slices.Index(c.parameters, c.deadline)].typed = types.Timestamp{Time: b.deadline}
+	}
 	var missing []string
 	for i, name := range c.parameters {
 		if call.argument(i).typed != nil {
