@@ -151,15 +151,16 @@ func BenchmarkQueries(b *testing.B) {
 }
 
 // raceOpenFGA is [race], with no time spent where it cannot change the result.
-// OpenFGA gets whole turns, since its caches need them. Ours get a quarter, in which they still answer far more requests.
+// OpenFGA gets whole turns, since its caches need them. Ours get halves, in which they still answer far more requests.
 // A setting leaves the race once the best of its turns, of which it has had two, is below 0.7 of another's median.
 // A turn is cut off, as stalled, when it has lasted twice as long as an earlier setting's. A setting that stalls below a quarter of another's rate leaves at once.
 func raceOpenFGA(b *testing.B, ours, settings []*contender) {
 	const connections = 8
 	running := slices.Clone(settings)
 	for round := range *rounds + 1 {
+		time.Sleep(*turn / 4) // the first of ours would otherwise pay for OpenFGA's last garbage collection
 		for _, c := range ours {
-			c.run(b, connections, *turn/4)
+			c.run(b, connections, *turn/2)
 		}
 		limit := patience
 		for _, c := range running {
