@@ -34,7 +34,7 @@ const maxContext = 32 << 10
 
 // Writable is [Model.Admits], and also refuses what OpenFGA's Write does: a userset that is related to itself, and a huge context.
 func (m *Model) Writable(t tuples.Tuple) error {
-	if object, relation, _ := strings.Cut(t.User, "#"); object == t.Object && relation == t.Relation {
+	if object, relation, _ := strings.Cut(t.User, "#"); object == t.Object && relation == t.Relation && relation != "" {
 		return fmt.Errorf("%s always holds: leave it out", t.Key)
 	}
 	if t.Condition != nil && 2*t.Condition.Context.Size() > maxContext {

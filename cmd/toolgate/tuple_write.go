@@ -79,7 +79,8 @@ func (a *app) writeTuple(ctx context.Context, store *client.Store, m *model.Mode
 		return err
 	}
 	before, err := store.First(ctx, tuples.Filter(t.Key))
-	if err != nil {
+	// For a caller who may not even read, the write's own refusal names the role that is needed.
+	if refusal, ok := errors.AsType[*client.Error](err); err != nil && (!ok || refusal.Code != "forbidden") {
 		return err
 	}
 	// The gate writes a tuple for each of these, so one without any is likely a slip, and a block on it would miss.

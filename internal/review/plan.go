@@ -64,6 +64,7 @@ func (r Reviewer) Plan(ctx context.Context, p *Proposal, owns func(object string
 	if err != nil {
 		return Plan{}, err
 	}
+	warnings = append(warnings, alreadyExpired(p.Write, request.Now)...)
 	scopes := r.otherScopes(request.View.Model(), m)
 	lists := make([]jsonlist.List[explain.AccessChange], len(scopes))
 	for i, scope := range scopes {

@@ -2,6 +2,8 @@ package review
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/catalog"
@@ -49,6 +51,25 @@ func (r Reviewer) unknownObjects(ctx context.Context, request *gate.Request, m *
 		}
 	}
 	return warnings, nil
+}
+
+// alreadyExpired warns of tuples that would never count, as after a slip in the year.
+func alreadyExpired(written []tuples.Tuple, now time.Time) []string {
+	count, first := 0, ""
+	for _, t := range written {
+		if end, timed := t.Expires(); timed && !now.Before(end) {
+			if count++; count == 1 {
+				first = t.Describe()
+			}
+		}
+	}
+	switch count {
+	case 0:
+		return nil
+	case 1:
+		return []string{first + " has already expired"}
+	}
+	return []string{fmt.Sprintf("%s and %d more have already expired", first, count-1)}
 }
 
 // unknownItem returns the warning for a tool or a prompt that its server does not offer, or "".

@@ -63,7 +63,10 @@ func ValidateSet(set authz.SourceSet, m *model.Model) (none DesiredSet, _ error)
 // Pass that store's newest model too: the gate decides by it, so a block that only an older model admits would not count.
 func ValidateChange(c authz.Change, gate bool, models ...*model.Model) error {
 	models = slices.Compact(models)
-	for _, t := range c.Writes {
+	for i, t := range c.Writes {
+		if t.User == "" || t.Relation == "" || t.Object == "" {
+			return fmt.Errorf("%w: the tuple at index %d is incomplete: give it a user, a relation and an object", authz.ErrInvalid, i)
+		}
 		for _, m := range models {
 			if err := m.Writable(t); err != nil {
 				return fmt.Errorf("%w: %.900s: %w", authz.ErrInvalid, t.Key, err)

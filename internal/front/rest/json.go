@@ -91,14 +91,31 @@ func malformed(err error, adviceIfTooLarge string) error {
 	}
 	// The decoder's own words for these two name Go types.
 	switch semantic, ok := errors.AsType[*json.SemanticError](err); {
+	case ok && semantic.Err == nil && semantic.JSONPointer == "":
+		return Invalid("the body has the wrong type: send a JSON object")
 	case ok && semantic.Err == nil:
-		return Invalid("the JSON value at %q has the wrong type", semantic.JSONPointer)
+		return Invalid("the JSON value at %q has the wrong type: send %s", semantic.JSONPointer, jsonTypeOf(semantic.GoType))
 	case ok && semantic.GoType == reflect.TypeFor[time.Time]():
 		return Invalid("the JSON value at %q is not a time: write one such as 2031-01-31T12:00:00Z", semantic.JSONPointer)
 	case ok && errors.Is(err, json.ErrUnknownName):
 		return service.UnknownMember(semantic.JSONPointer, memberNames(semantic.GoType))
 	}
-	return Invalid("malformed JSON: %v", err)
+	return Invalid("malformed JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
+}
+
+// jsonTypeOf names the type of JSON value that a Go type is decoded from.
+func jsonTypeOf(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.String, t == reflect.TypeFor[time.Time]():
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice:
+		return "an array"
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "an object"
+	}
+	return "a number"
 }
 
 // memberNames returns the names in JSON of a struct's fields.
