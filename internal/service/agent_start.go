@@ -100,12 +100,13 @@ func (r AgentRequest) awaitOwnLists(ctx context.Context, endpoint string, client
 		}
 		servers = upstream.Servers{endpoint: servers[endpoint]}
 	}
+	waited := false
 	for name, server := range servers {
 		if server.RefreshIfStale(); server.NeedsSession(r.Owner(), client) && r.hasAccess(ctx, name) {
 			server.StartSession(r.Owner(), client)
+			waited = true // its lists may come before the wait below begins
 		}
 	}
-	waited := false
 	for _, server := range servers {
 		waited = server.AwaitLists(ctx, r.Owner(), client) || waited
 	}

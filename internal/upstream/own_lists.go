@@ -181,7 +181,7 @@ func (s *Server) NeedsSession(owner Owner, client Client) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.status.State != Down && s.pool[s.keyFor(owner, client)] == nil
+	return (s.status.State != Down || s.declaring.Load()) && s.pool[s.keyFor(owner, client)] == nil
 }
 
 // StartSession starts an owner's session, unless there is one, and does not wait for it.

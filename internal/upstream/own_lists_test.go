@@ -21,6 +21,7 @@ import (
 	"github.com/toolgate/toolgate/internal/catalog"
 	"github.com/toolgate/toolgate/internal/server/servertest"
 	"github.com/toolgate/toolgate/internal/testkit"
+	"github.com/toolgate/toolgate/internal/upstream"
 )
 
 // operator connects an agent that operates the server s.
@@ -238,4 +239,25 @@ func TestNoProcessIsKeptForTheCatalogAndAChangedToolGetsNoCall(t *testing.T) {
 		t.Error("the changed tool was called")
 	}
 	testkit.Eventually(t, "it is held for everyone", func() bool { return operator(t, k, "agent:b").ToolNames() == "" })
+}
+
+// A call that finds its tool in the new catalog would otherwise be refused, since the caller's own lists were never read.
+func TestACallerNeedsASessionAsSoonAsARecoveredServerIsDeclared(t *testing.T) {
+	t.Parallel()
+	server := new(switchable).set(http.NotFoundHandler())
+	c := serve(t, server)
+	c.CallerHeader = "X-Caller"
+	r, needed := open(t, c), make(chan bool, 1)
+	go r.Watch(func(catalog.Declaration) error { //nolint:unparam // Watch sets the signature
+		select {
+		case needed <- r.NeedsSession(alice, upstream.Client{}):
+		default:
+		}
+		return nil
+	})
+	<-r.Tried()
+	equal(t, r.NeedsSession(alice, upstream.Client{}), false)
+	server.set(streamable(mcp.StreamableHTTPOptions{Stateless: true}))
+	r.Refresh()
+	equal(t, <-needed, true)
 }

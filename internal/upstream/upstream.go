@@ -148,6 +148,7 @@ type Server struct {
 
 	sideLists       sideListRecord
 	readAt          atomic.Int64 // when the catalog was last read, in Unix nanoseconds
+	declaring       atomic.Bool  // callers may already see a catalog that the status does not yet allow for
 	failedCalls     atomic.Int64 // in a row
 	callFailed      atomic.Int64 // when the last did, in Unix nanoseconds
 	evictionWarning rate.Sometimes

@@ -119,11 +119,9 @@ func (s *Server) follow(declare func(catalog.Declaration) error) error {
 		if s.config.Shared {
 			entry.shared.NoteTools(s.config.Name, d)
 		}
-		if err := declare(d); err != nil {
+		if err := s.declareAndReport(declare, d); err != nil {
 			return err
 		}
-		s.readAt.Store(time.Now().UnixNano())
-		s.report(nil)
 		if late != nil && s.awaitLate(late) {
 			if err := declare(s.sideLists.addTo(d)); err != nil {
 				return err
@@ -143,6 +141,18 @@ func (s *Server) follow(declare func(catalog.Declaration) error) error {
 	if err := x.failure(); x.ctx.Err() != nil && !errors.Is(err, errClosed) {
 		return err
 	}
+	return nil
+}
+
+// declareAndReport gives callers the catalog, and then reports that the server is up.
+func (s *Server) declareAndReport(declare func(catalog.Declaration) error, d catalog.Declaration) error {
+	s.declaring.Store(true)
+	defer s.declaring.Store(false)
+	if err := declare(d); err != nil {
+		return err
+	}
+	s.readAt.Store(time.Now().UnixNano())
+	s.report(nil)
 	return nil
 }
 
