@@ -87,8 +87,10 @@ func TestARequestForADroppedToolSaysSo(t *testing.T) {
 	o := newDesk(t, noHold)
 	o.expect(t, o.requester(), "one", `{}`, pending)
 	id := o.newest().ID
-	o.Revoke("server:s server tool:s/one")
-	var s approval.Status
-	check(t, o.Client.As(o.alice).Call(t.Context(), http.MethodGet, "/admin/approvals/"+id, nil, &s))
-	has(t, s.Outcome, "no longer in the catalog")
+	o.server.RemoveTools("one")
+	testkit.Eventually(t, "the request says that its tool is gone", func() bool {
+		s, err := o.status(o.alice, id)
+		check(t, err)
+		return strings.Contains(s.Outcome, "no longer in the catalog")
+	})
 }
