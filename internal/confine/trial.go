@@ -40,6 +40,9 @@ type Refused struct {
 	BesideCode []string
 }
 
+// IsZero reports whether nothing is known to have been refused.
+func (r Refused) IsZero() bool { return r.Lines() == "" && len(r.Closed)+len(r.BesideCode) == 0 }
+
 // Lines returns the mapping as it is written in a server's entry, or "" if it is empty.
 func (r Refused) Lines() string {
 	var keys []string

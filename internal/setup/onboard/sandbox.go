@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/config"
 	"github.com/toolgate/toolgate/internal/confine"
 	"github.com/toolgate/toolgate/internal/datadir"
+	"github.com/toolgate/toolgate/internal/installer"
 	"github.com/toolgate/toolgate/internal/sandbox"
 	"github.com/toolgate/toolgate/internal/text/term"
 )
@@ -35,8 +36,8 @@ type trial struct {
 	refused           confine.Refused
 	// err is why the child is not confined.
 	err error
-	// missing is set if its program is not installed. It then gets the sandbox untried.
-	missing error
+	// untried is why nothing is known of how it fares in a sandbox. It then gets one.
+	untried error
 }
 
 // addSandboxes gives a sandbox to each child that starts in one, and says what that changes.
@@ -119,10 +120,15 @@ func (t *trial) run(ctx context.Context, c *config.Config) error {
 	if t.Preset == "github" && len(mapping.Hosts) == 0 {
 		mapping.Hosts = []string{"api.github.com:443"}
 	}
-	if t.missing = checkInstalled(&t.loaded); t.missing != nil {
+	if t.untried = checkInstalled(&t.loaded); t.untried != nil {
 		return nil
 	}
 	_, refused, err := confine.Trial(ctx, c, &t.loaded)
+	if _, notInstalled := errors.AsType[*installer.InstallError](err); err != nil && (notInstalled || ctx.Err() != nil) && refused.IsZero() {
+		// A registry that is down or slow must not cost a server its sandbox.
+		t.untried = fmt.Errorf("it did not get as far as its tools (%w): mend that, or remove sandbox from its entry if it works only without one", err)
+		return nil
+	}
 	// Even the home is better read in a sandbox, which covers its secrets and the gate's files, than with none.
 	if needed := slices.DeleteFunc(slices.Concat(t.granted, t.withheld), func(dir string) bool { return dir == "/" || hasGlob(dir) || !slices.Contains(t.named.dirs, dir) }); err != nil && ctx.Err() == nil && len(needed) > 0 {
 		mapping.Read = append(mapping.Read, needed...)
@@ -167,8 +173,8 @@ func (d *draft) adopt(t *trial) {
 		d.note("Server %s is not confined, and so can reach all that you can: %v.%s", t.Name, t.err, reached)
 		return
 	}
-	if t.missing != nil {
-		d.note("Server %s was not tried in its sandbox, since %v. Then run `toolgate doctor`.", t.Name, t.missing)
+	if t.untried != nil {
+		d.note("Server %s was not tried in its sandbox, since %v. Then run `toolgate doctor`.", t.Name, t.untried)
 	}
 	mapping := t.loaded.Sandbox
 	t.Sandbox = &config.Sandbox{}
