@@ -31,7 +31,8 @@ func (a *app) storeImportCommand() *cobra.Command {
 			"A store that has been written to here is refused.\n\n" +
 			"The source's token is FGA_SOURCE_TOKEN. For client credentials, set FGA_SOURCE_CLIENT_ID, FGA_SOURCE_CLIENT_SECRET,\n" +
 			"FGA_SOURCE_TOKEN_ISSUER and FGA_SOURCE_AUDIENCE.\n\n" +
-			"Exit status 1 means that a check differs or that the source has deleted a store, and 2 that a store was refused or not finished.",
+			"Exit status 1 means that a check differs, or that the source is still being written to or has deleted a store.\n" +
+			"Exit status 2 means that a store was refused or not finished.",
 		Example: `  toolgate store import --from https://fga.example.com
   toolgate store import --from https://fga.example.com --follow 01JABCDEFGHJKMNPQRSTVWXYZ0`,
 		Args: storeIDs,

@@ -110,6 +110,8 @@ func (s *store) run(ctx, following context.Context) {
 	}
 	status := Failed
 	switch {
+	case err == nil && s.result.Changes > s.changesBeforeComparing:
+		status, err = StillChanging, errors.New("the source is still being written to, and no later change will arrive here: before a cut-over, pause the writes and run this again")
 	case err == nil && len(s.result.Differences) > 0:
 		status = Differs
 	case err == nil:
@@ -167,10 +169,6 @@ func (s *store) finish(ctx context.Context) error {
 	}
 	if err == nil {
 		err = s.catchUp(ctx)
-	}
-	if err == nil && s.result.Changes > s.changesBeforeComparing {
-		s.report(func(r *Result) { r.StillChanging = true })
-		s.note("the source is still being written to, and no later change will arrive here: before a cut-over, pause the writes and run this again")
 	}
 	return err
 }

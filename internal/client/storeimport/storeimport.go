@@ -141,6 +141,8 @@ const (
 	Imported Status = "imported"
 	// Differs means that a sampled check has another answer here than at the source.
 	Differs Status = "differs"
+	// StillChanging means that the source was written to during the last comparison, so later writes are likely to be missed.
+	StillChanging Status = "still_changing"
 	// DeletedAtSource means that the store is a copy of one that the source no longer has. It is left here as it was.
 	DeletedAtSource Status = "deleted_at_source"
 	Refused         Status = "refused"
@@ -160,8 +162,6 @@ type Result struct {
 	// Checks counts the questions that both sides answered.
 	Checks      int          `json:"checks"`
 	Differences []Difference `json:"differences"`
-	// StillChanging is set if the source was written to during the last comparison, so that later writes are likely to be missed.
-	StillChanging bool `json:"still_changing,omitzero"`
 	// LeftOut names the first of the source's models and tuples that toolgate cannot hold.
 	LeftOut []string `json:"left_out,omitempty"`
 

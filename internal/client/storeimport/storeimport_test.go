@@ -430,7 +430,7 @@ func TestTheLastPassSaysWhatStillDiffers(t *testing.T) {
 	m := newMove(t)
 	m.commit(map[int]string{1: "+anne"})
 	m.addModel()
-	if r := m.once(); r.Status != Imported || r.StillChanging {
+	if r := m.once(); r.Status != Imported {
 		t.Fatalf("got %+v", r)
 	}
 	m.before = func(r *http.Request) int {
@@ -439,7 +439,7 @@ func TestTheLastPassSaysWhatStillDiffers(t *testing.T) {
 		}
 		return 0
 	}
-	if r := m.once(); r.Status != Imported || !r.StillChanging {
+	if r := m.once(); r.Status != StillChanging {
 		t.Errorf("during writes, got %+v", r)
 	}
 	m.models = m.models[1:]
