@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ const defaultDecisions, maxDecisions = 25, 1000
 
 // A DecisionSearch selects decisions.
 type DecisionSearch struct {
-	// Caller and Tool are parts of names, in any letter case.
+	// Caller and Tool are parts of names, in any letter case. A Caller in double quotes is a whole name.
 	Caller, Tool string
 	Verdict      string
 	Since, Until time.Time
@@ -48,7 +49,9 @@ func (r *Request) searchDecisions(ctx context.Context, in *DecisionSearch) (foun
 	if err := cmp.Or(q.Validate(), audit.Query{ID: in.Before}.Validate()); err != nil {
 		return found, invalid("%v", err)
 	}
-	if part := strings.ToLower(in.Caller); part != "" {
+	if name, err := strconv.Unquote(in.Caller); err == nil {
+		q.Caller = name
+	} else if part := strings.ToLower(in.Caller); part != "" {
 		q.CallerLike = func(name string) bool { return strings.Contains(strings.ToLower(name), part) }
 	}
 	if part := strings.ToLower(in.Tool); part != "" {

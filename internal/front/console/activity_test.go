@@ -68,6 +68,7 @@ func TestAnOperatorFindsAndFixesARefusalInActivity(t *testing.T) {
 	if text, ok := ci.Call("repos__create_issue", nil); !ok {
 		t.Errorf("after the fix: %s", text)
 	}
+	recordAllowedCall(t, k, "agent:ci-worker", "tool:db/get_rows") // its name holds the other's
 	b.press(".agent a", "Its decisions")
 	b.sees(".feed", "repos/create_issue")
 	b.until(`!document.querySelector(".feed").textContent.includes("worker")`)

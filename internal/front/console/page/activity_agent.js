@@ -21,7 +21,7 @@ export function AgentActivity({ me, params, period, agent }) {
     h("h2", { ref: heading, tabIndex: -1 },
       h(Name, {}, params.caller),
       params.user && ["for", h(Name, {}, params.user)],
-      h("a", { href: href("decisions", { caller: params.caller, ...period }) }, "Its decisions")),
+      h("a", { href: href("decisions", { caller: JSON.stringify(params.caller), ...period }) }, "Its decisions")),
     unlistedWhy && h("div", { class: "explained" }, h(Why, { me, id: params.why })),
     !agent && h(Empty, {}, params.match ? "None of its calls in this period matches the filters." : "It made no call in this period."),
     agent && [
