@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/internal/text/textfile"
 )
 
@@ -193,7 +194,7 @@ func (c *Condition) Equal(other *Condition) bool {
 // Keys returns the keys of tuples, in order.
 func Keys(tuples []Tuple) []Key {
 	keys := make([]Key, len(tuples))
-	for i, t := range tuples {
+	for i, t := range preemptible.All(tuples) {
 		keys[i] = t.Key
 	}
 	return keys

@@ -41,17 +41,25 @@ func newGeneration() *generation { return &generation{stamp: stamps.Add(1)} }
 // NewHistory returns a history by which every tuple may differ from before.
 func NewHistory() History { return History{first: newGeneration()} }
 
-// After returns the history once these tuples are written or deleted.
-func (h History) After(changed []tuples.Key) History {
+// After returns the history once these tuples have changed. It keeps only keys, so a write may also be given among the deleted.
+func (h History) After(written []tuples.Tuple, deleted []tuples.Key) History {
 	next, byUserType := newGeneration(), map[string]*generation{}
 	maps.Copy(byUserType, h.byUserType)
-	for _, k := range changed {
-		userType, _, _ := strings.Cut(k.User, ":")
+	renew := func(user string) {
+		userType, _, _ := strings.Cut(user, ":")
 		byUserType[userType] = next
 	}
-	recent := slices.Concat(h.recent, changed[max(0, len(changed)-maxRecent):])
-	return History{recent: recent[max(0, len(recent)-maxRecent):], count: h.count + len(changed), byUserType: byUserType, first: h.first}
+	for _, t := range written {
+		renew(t.User)
+	}
+	for _, k := range deleted {
+		renew(k.User)
+	}
+	recent := slices.Concat(h.recent, lastRecent(deleted), tuples.Keys(lastRecent(written)))
+	return History{recent: lastRecent(recent), count: h.count + len(written) + len(deleted), byUserType: byUserType, first: h.first}
 }
+
+func lastRecent[T any](changes []T) []T { return changes[max(0, len(changes)-maxRecent):] }
 
 func (h History) generation(userType string) *generation {
 	return cmp.Or(h.byUserType[userType], h.first)

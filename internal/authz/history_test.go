@@ -16,11 +16,7 @@ import (
 func newTestStore(m *model.Model) func(add []tuples.Tuple, remove []tuples.Key) *View {
 	state, history := new(engine.Builder).Graph(), NewHistory()
 	return func(add []tuples.Tuple, remove []tuples.Key) *View {
-		changed := slices.Clone(remove)
-		for _, t := range add {
-			changed = append(changed, t.Key)
-		}
-		state, history = state.Apply(add, remove), history.After(changed)
+		state, history = state.Apply(add, remove), history.After(add, remove)
 		return NewView(graph.InMemory(state.View(m)), 0, nil, history)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
 	"github.com/toolgate/toolgate/internal/explain"
-	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/tuples"
 )
 
@@ -110,11 +109,7 @@ func (r *Request) sourceSet(ctx context.Context, in *Apply) (set authz.SourceSet
 			return set, err
 		}
 	}
-	keys := make([]tuples.Key, len(in.Tuples))
-	for i, t := range preemptible.All(in.Tuples) {
-		keys[i] = t.Key
-	}
-	if set.By, err = r.tupleAuthor(keys); err != nil {
+	if set.By, err = r.tupleAuthor(func() []tuples.Key { return tuples.Keys(in.Tuples) }); err != nil {
 		return set, err
 	}
 	set.Records, err = r.claimSource(ctx, in)

@@ -97,7 +97,7 @@ func (r *Request) plan(ctx context.Context, p *review.Proposal) (review.Plan, er
 		if p.Model != nil {
 			return review.Plan{}, fmt.Errorf("%w: a model covers every server, so an owner plans only tuples", owner.ErrForbidden)
 		}
-		if _, err := r.tupleAuthor(append(tuples.Keys(p.Write), p.Delete...)); err != nil {
+		if _, err := r.tupleAuthor(func() []tuples.Key { return append(tuples.Keys(p.Write), p.Delete...) }); err != nil {
 			return review.Plan{}, err
 		}
 		owns = r.owner.Owns

@@ -16,14 +16,15 @@ import (
 )
 
 // tupleAuthor returns the caller as the author of a change to these tuples. An owner's has limits, and is refused at once if it names another's.
-func (r *Request) tupleAuthor(keys []tuples.Key) (authz.Author, error) {
+// Only then is keys called, since a large apply's take long to list.
+func (r *Request) tupleAuthor(keys func() []tuples.Key) (authz.Author, error) {
 	by := r.author()
 	if r.owner == nil {
 		return by, nil
 	}
 	limits := r.limitsOf(r.owner.Person)
 	by.Source, by.Limit = authz.HandSource(r.owner.Person), limits.Check
-	return by, limits.CheckKeys(r.owner, r.takenView.Model(), keys)
+	return by, limits.CheckKeys(r.owner, r.takenView.Model(), keys())
 }
 
 func (r *Request) limitsOf(person string) owner.Limits {

@@ -36,7 +36,7 @@ func (r *Request) writeTuples(ctx context.Context, in *WriteRequest) (out None, 
 	if err != nil {
 		return out, err
 	}
-	if change.By, err = r.tupleAuthor(ledger.Keys(change)); err != nil {
+	if change.By, err = r.tupleAuthor(func() []tuples.Key { return ledger.Keys(change) }); err != nil {
 		return out, err
 	}
 	backend, store := r.backend()

@@ -74,7 +74,7 @@ func (c *Store) readChanges(ctx context.Context) error {
 // noteChanges adds changed tuples to the history, and announces them.
 func (c *Store) noteChanges(keys []tuples.Key) {
 	for len(keys) > 0 {
-		if history := c.feed.history.Load(); c.feed.history.CompareAndSwap(history, new(history.After(keys))) {
+		if history := c.feed.history.Load(); c.feed.history.CompareAndSwap(history, new(history.After(nil, keys))) {
 			c.local.Announce()
 			return
 		}

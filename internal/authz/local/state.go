@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/authz/ledger"
 	"github.com/toolgate/toolgate/internal/graph"
-	"github.com/toolgate/toolgate/internal/preemptible"
 	"github.com/toolgate/toolgate/storage"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -141,14 +140,14 @@ func (s *storeState) newView(revision uint64) (*authz.View, error) {
 
 // An edit is a commit's changes as the engine takes them.
 type edit struct {
-	add             []tuples.Tuple
-	remove, changed []tuples.Key
+	add    []tuples.Tuple
+	remove []tuples.Key
 }
 
 func decodeEdit(changes []storage.Change) (edit, error) {
-	e := edit{add: make([]tuples.Tuple, 0, len(changes)), changed: make([]tuples.Key, len(changes))}
-	for i, c := range changes {
-		if e.changed[i] = c.Key; c.Deleted {
+	e := edit{add: make([]tuples.Tuple, 0, len(changes))}
+	for _, c := range changes {
+		if c.Deleted {
 			e.remove = append(e.remove, c.Key)
 			continue
 		}
@@ -161,18 +160,10 @@ func decodeEdit(changes []storage.Change) (edit, error) {
 	return e, nil
 }
 
-func editOf(diff authz.Diff) edit {
-	changed := make([]tuples.Key, 0, len(diff.Removed)+len(diff.Added))
-	for _, list := range [][]tuples.Tuple{diff.Removed, diff.Added} {
-		for _, t := range preemptible.All(list) {
-			changed = append(changed, t.Key)
-		}
-	}
-	return edit{add: diff.Added, remove: changed[:len(diff.Removed)], changed: changed}
-}
+func editOf(diff authz.Diff) edit { return edit{add: diff.Added, remove: tuples.Keys(diff.Removed)} }
 
 func (s *storeState) apply(e edit) {
-	if len(e.changed) > 0 {
-		s.graph, s.history = s.graph.Apply(e.add, e.remove), s.history.After(e.changed)
+	if len(e.add)+len(e.remove) > 0 {
+		s.graph, s.history = s.graph.Apply(e.add, e.remove), s.history.After(e.add, e.remove)
 	}
 }
