@@ -67,6 +67,7 @@ func TestALargeMatrixKeepsItsPlace(t *testing.T) {
 	b.sees("main", "301–305 of 305 callers")
 	b.click(".only-allowed", "")
 	b.sees("main", "1–25 of more than 25 callers")
+	b.sees(".only-allowed", "Only who is allowed a tool on this page")
 }
 
 func TestTheMatrixFindsAndFollows(t *testing.T) {

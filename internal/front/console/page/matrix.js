@@ -28,7 +28,8 @@ export function Matrix({ me, params }) {
         search("callers", "Search callers"), search("tools", "Search tools", { tools_from: "" }), search("for", "Acting for"), search("intent", "With intent")),
       h("div", { class: "bar" }, matrix && [pages("callers"), pages("tools")],
         h("label", { class: "only-allowed" },
-          h("input", { type: "checkbox", checked: question.allowed, onChange: ({ target }) => filter({ allowed: target.checked ? "1" : "" }) }), "Only who is allowed")),
+          h("input", { type: "checkbox", checked: question.allowed, onChange: ({ target }) => filter({ allowed: target.checked ? "1" : "" }) }),
+          "Only who is allowed", matrix && matrix.tools.length < matrix.total_tools && " a tool on this page")),
       matrix ? h(Grid, { matrix, loading, error, chosen, onChoose: change }) : h(Problem, { error }),
       h("p", { class: "quiet matrix-legend" }, Object.values(kinds).map(({ tone, mark, meaning }) => h("span", {}, h("span", { class: tone }, mark), ` ${meaning}`)))),
     h(Chosen, { me, chosen, question, onClose: close }));
