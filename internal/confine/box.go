@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os/exec"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -57,6 +58,8 @@ type box struct {
 	view      *authz.View
 	gate      *gate.Gate
 	widened   bool
+	// timed is set if the access could expire when it was last looked at. A grant can get its expiry after the start.
+	timed atomic.Bool
 
 	connections
 	refusals
@@ -106,7 +109,7 @@ func (b *box) follow(changed <-chan struct{}) {
 			changed = b.keeper.Changed()
 		case <-ticker.C:
 			// A run's key may expire.
-			if b.run == nil && !b.files.Timed && !b.hasConnections() && deadline.IsZero() {
+			if b.run == nil && !b.timed.Load() && !b.hasConnections() && deadline.IsZero() {
 				continue
 			}
 		}
@@ -153,7 +156,7 @@ func (b *box) compareFiles(ctx context.Context, r *gate.Request) (widened bool, 
 			return false, err
 		}
 	}
-	if r.View != b.view || r.Gate != b.gate || b.files.Timed {
+	if r.View != b.view || r.Gate != b.gate || b.timed.Load() {
 		now, err := b.filesOf(ctx, r)
 		if errors.Is(err, authz.ErrUnavailable) || ctx.Err() != nil {
 			return false, errors.Join(err, ctx.Err())
@@ -161,6 +164,7 @@ func (b *box) compareFiles(ctx context.Context, r *gate.Request) (widened bool, 
 		var narrowed string
 		if err == nil {
 			narrowed, b.widened = b.files.Compare(now)
+			b.timed.Store(now.Timed)
 		} else {
 			narrowed = err.Error()
 		}

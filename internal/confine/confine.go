@@ -97,6 +97,7 @@ func (k *Keeper) launch(ctx context.Context, b *box, plan sandbox.Plan) error {
 	if b.files, err = b.filesOf(ctx, r); err != nil {
 		return err
 	}
+	b.timed.Store(b.files.Timed)
 	if plan, b.watched, err = withFiles(ctx, plan, b.files); err != nil {
 		return err
 	}
