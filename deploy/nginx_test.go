@@ -45,7 +45,7 @@ func TestThreeReplicasBehindNginx(t *testing.T) {
 	}})
 	database, wiki, free := need.Postgres(t), startWiki(t, s.provider), testkit.FreeAddresses(t, 6)
 
-	// Each replica has a loopback address of its own, so that no other test can take its ports while it restarts.
+	// Each replica has a loopback address of its own, and the same two ports there.
 	addresses := map[string]string{}
 	for n := 11; n <= 13; n++ {
 		own := strings.NewReplacer("127.0.0.1:", fmt.Sprintf("127.0.0.%d:", n))
