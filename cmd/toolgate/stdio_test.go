@@ -99,6 +99,10 @@ func TestTwoStdioClientsShareOneGateAndLeaveAlone(t *testing.T) {
 	d.answers(a, "s__read", "read")
 	d.answers(a, "s__erase", wire.ErrUnknownTool.Message)
 	d.answers(b, "s__erase", "erase")
+	// The relay opens b's stream in the background. That tells of what has changed since this list, however late it opens.
+	if names := b.ToolNames(); names != "s__erase s__read s__write" {
+		t.Fatalf("b sees %q", names)
+	}
 	gate := d.signal(0)
 	if err := a.Close(); err != nil {
 		t.Fatal(err)
@@ -157,9 +161,8 @@ func TestSIGHUPReloadsAndSIGTERMDrains(t *testing.T) {
 	if err := gate.Start(); err != nil {
 		t.Fatal(err)
 	}
-	d.await("serve.log", "the server is up")
-	var address datadir.Address
-	testkit.Eventually(t, "the gate runs", func() (running bool) { address, running = d.dir.Running(); return running })
+	d.await("serve.log", "toolgate is ready")
+	address, _ := d.dir.Running()
 	b, err := testkit.Dial{Key: "key-b", Era: testkit.Legacy}.Connect(t, address.Gate)
 	if err != nil {
 		t.Fatal(err)

@@ -2,11 +2,14 @@ package testkit
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -88,14 +91,39 @@ func (d Dial) Connect(t testing.TB, gate string) (*Agent, error) {
 }
 
 // Over connects a go-sdk client over any transport until the test ends.
+// A modern client that has a ToolListChangedHandler hears of every change from the return on.
 func (d Dial) Over(t testing.TB, transport mcp.Transport) (*Agent, error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, d.Options)
+	listening := whenListening(client)
 	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: string(d.Era)})
 	if err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() { session.Close() })
+	if server := session.InitializeResult(); d.Options != nil && d.Options.ToolListChangedHandler != nil && Era(server.ProtocolVersion) >= Modern &&
+		server.Capabilities != nil && server.Capabilities.Tools != nil && server.Capabilities.Tools.ListChanged {
+		select {
+		case <-listening:
+		case <-time.After(time.Minute):
+			return nil, errors.New("the server does not acknowledge subscriptions/listen")
+		}
+	}
 	return &Agent{session, t}, nil
+}
+
+// whenListening returns a channel that is closed once the server has acknowledged a subscription, which go-sdk opens in the background.
+func whenListening(client *mcp.Client) <-chan struct{} {
+	listening := make(chan struct{})
+	acknowledge := sync.OnceFunc(func() { close(listening) })
+	client.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, r mcp.Request) (mcp.Result, error) {
+			if method == "notifications/subscriptions/acknowledged" {
+				acknowledge()
+			}
+			return next(ctx, method, r)
+		}
+	})
+	return listening
 }
 
 // ToolNames returns the tools that the agent sees, sorted and joined by spaces.
