@@ -26,6 +26,8 @@ type screen struct {
 	keys, terminal *os.File
 	mu             sync.Mutex
 	unread         string
+	// cuedKey is pressed once cue is printed.
+	cue, cuedKey string
 }
 
 func check[T any](value T, err error) T {
@@ -57,7 +59,18 @@ func (s *screen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unread += string(p)
+	if s.cue != "" && strings.Contains(s.unread, s.cue) {
+		s.cue = ""
+		s.press(s.cuedKey)
+	}
 	return len(p), nil
+}
+
+// pressAt presses a key once a text is printed, before the screen takes any more. A long text that follows is then still being printed.
+func (s *screen) pressAt(text, key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cue, s.cuedKey = text, key
 }
 
 // expect waits for a pattern, and returns what was printed up to its end, and then its groups.
@@ -110,7 +123,7 @@ func (g *watchedGate) ask(tool, text string) {
 func TestWatchTakesOnlyAKeyPressedAtThePrompt(t *testing.T) {
 	g := startWatchedGate(t)
 	g.ask("erase", "first")
-	g.ask("write", strings.Repeat("long ", 2000))
+	g.ask("write", strings.Repeat("long ", 8000)) // more than a terminal buffers
 	s := startWatch(t, g.command(g.alice, "approval", "watch"))
 	s.expect("\a.*notes/erase")
 	first := s.prompt()
@@ -121,9 +134,9 @@ func TestWatchTakesOnlyAKeyPressedAtThePrompt(t *testing.T) {
 	}
 
 	// A key that was meant for the first question does not answer the one that replaces it.
+	s.pressAt(first+" no longer waits", "a")
 	check(0, g.Client.As(g.alice).Call(t.Context(), http.MethodPost, approvalPath(first), service.ApprovalAnswer{Allow: new(false)}, nil))
 	s.expect(first + " no longer waits. Denied by user:alice")
-	s.press("a")
 	shown := s.expect(`Answer (\w+) \[d deny, o once, h hour, a always, s skip, q quit\]: `)
 	lines := strings.Split(shown[0], "\r\n")
 	if last := strings.Join(lines[len(lines)-10:], "\n"); !strings.Contains(last, "agent:ci asks to call tool:notes/write") || !strings.Contains(last, "may call tool:notes/write") {

@@ -101,8 +101,9 @@ func (u newUser) finishes(list string) {
 
 func TestConnectCanBeKilledAfterAnyStep(t *testing.T) {
 	list := notesList(t)
+	// Each text stays once it is there, so that none can come and go between two looks.
 	for _, step := range []struct{ name, file, text string }{
-		{"the journal", "toolgate/.toolgate/connections.json", "planned"},
+		{"the journal", "toolgate/.toolgate/connections.json", `"tuple"`},
 		{"the secrets", "toolgate/toolgate.env", "hunter2"},
 		{"the config", "toolgate/toolgate.yaml", "notes"},
 		{"the person's key", "toolgate/.toolgate/keys/person.key", "tg_"},

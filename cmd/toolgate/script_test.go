@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -46,9 +48,15 @@ func recordNotification() {
 //	start             run toolgate serve on ./toolgate.yaml, on free ports, and set $GATE and $ADMIN once it is healthy
 //	shutdown          stop it
 //	capture NAME      set a variable to the last stdout
+//	logged PATTERN    wait until serve.log matches, since the server writes it in the background
 //
-// $REPO is the repository's root.
-func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+// $REPO is the repository's root. $OWN_GATE and $OWN_ADMIN are addresses that nothing else takes once a server has left them.
+// In $MIDDAY_ZONE, no day ends while a script runs.
+func TestScripts(t *testing.T) {
+	own := testkit.FreeAddresses(t, 2)
+	zone := fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12) // these names count hours to the west
+	runScripts(t, "testdata", "OWN_GATE="+own[0], "OWN_ADMIN="+own[1], "MIDDAY_ZONE="+zone)
+}
 
 // runScripts gives the scripts of a directory these variables too.
 func runScripts(t *testing.T, dir string, variables ...string) {
@@ -64,7 +72,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"status": status, "start": start, "shutdown": shutdown, "capture": capture,
+			"status": status, "start": start, "shutdown": shutdown, "capture": capture, "logged": logged,
 		},
 	})
 }
@@ -84,6 +92,16 @@ func status(ts *testscript.TestScript, _ bool, args []string) {
 
 func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+func logged(ts *testscript.TestScript, _ bool, args []string) {
+	pattern, err := regexp.Compile(args[0])
+	ts.Check(err)
+	for deadline := time.Now().Add(time.Minute); !pattern.MatchString(ts.ReadFile("serve.log")); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("no match for %#q in the log:\n%s", args[0], ts.ReadFile("serve.log"))
+		}
+	}
 }
 
 // start logs to serve.log.
