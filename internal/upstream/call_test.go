@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -26,9 +27,11 @@ func TestCatalogIsReadWholeAndFollowed(t *testing.T) {
 		equal(t, r.Modern(), strings.Contains(t.Name(), "modern"))
 		contains(t, t.Name(), r.Status().Transport)
 		equal(t, r.names(catalog.Tools), "add echo elicit hang hangs report swap touch")
-		equal(t, r.names(catalog.Prompts)+" "+r.names(catalog.Resources), "greet a")
-		r.text(tool(alice, "add", "zebra"))
-		testkit.Eventually(t, "the new tool is declared", func() bool { return strings.HasSuffix(r.names(catalog.Tools), "zebra") })
+		testkit.Eventually(t, "the other lists are declared", func() bool { return r.names(catalog.Prompts)+" "+r.names(catalog.Resources) == "greet a" })
+		testkit.Eventually(t, "the new tool is declared", func() bool {
+			r.text(tool(alice, "add", "zebra")) // the server announces it each time, and the gate's stream may open late
+			return strings.HasSuffix(r.names(catalog.Tools), "zebra")
+		})
 	}, legacyWays, modernWays)
 }
 
@@ -197,8 +200,12 @@ func TestALogCannotEscapeARequestsFilterThroughAnotherCall(t *testing.T) {
 }
 
 func TestATimeoutOrALeavingCallerCancelsUpstream(t *testing.T) {
-	over(t, func(t *testing.T, c config.Server) {
-		c.Timeout = time.Second
+	t.Parallel()
+	all := maps.Clone(legacyWays)
+	maps.Copy(all, modernWays)
+	together(t, all, func(t *testing.T, way func(*testing.T) config.Server) {
+		c := way(t)
+		c.Timeout = 4 * time.Second // a call must reach the server within it
 		r := open(t, c)
 		testkit.Eventually(t, "the session is up", func() bool { return r.text(tool(alice, "echo", "up")) == "up" })
 		r.hang(tool(alice, "hang", ""))()
@@ -206,7 +213,7 @@ func TestATimeoutOrALeavingCallerCancelsUpstream(t *testing.T) {
 			t.Errorf("got %v, want a timeout", err)
 		}
 		testkit.Eventually(t, "both are cancelled", func() bool { return r.text(tool(alice, "hangs", "")) == "2 began, 2 cancelled" })
-	}, legacyWays, modernWays)
+	})
 }
 
 func TestACallOutlastsTheIdleTimeoutAndADrain(t *testing.T) {

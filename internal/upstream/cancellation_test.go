@@ -7,8 +7,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/toolgate/toolgate/internal/testkit"
 )
 
 func postIsolated(ctx context.Context, server *httptest.Server, path string, grace time.Duration) error {
@@ -40,15 +43,24 @@ func TestACancellationSparesTheConnectionsNextRequest(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	second := make(chan error, 1)
+	var freed atomic.Bool
 	// This runs when the connection is free again, and the first request does not have its response yet.
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{PutIdleConn: func(error) {
+		freed.Store(true)
 		go func() { second <- postIsolated(t.Context(), server, "/second", time.Hour) }()
 		<-arrived
 		cancel()
 		time.Sleep(100 * time.Millisecond) // for the cancellation to do its harm
 		answer <- struct{}{}
 	}})
-	if err := errors.Join(postIsolated(ctx, server, "/first", time.Hour), <-second); err != nil {
+	// net/http closes a connection instead if it is slow to learn that the request was written.
+	testkit.Eventually(t, "a connection is free again", func() bool {
+		if err := postIsolated(ctx, server, "/first", time.Hour); err != nil {
+			t.Error(err)
+		}
+		return freed.Load()
+	})
+	if err := <-second; err != nil {
 		t.Error(err)
 	}
 }

@@ -117,7 +117,7 @@ func TestAnIdleProcessEnds(t *testing.T) {
 func TestANewOwnerIsRefusedWhileEverySessionIsBusy(t *testing.T) {
 	t.Parallel()
 	c := legacyWays["legacy http"](t)
-	c.MaxSessions, c.Timeout = 1, 2*time.Second
+	c.MaxSessions, c.Timeout = 1, 5*time.Second // the wait for a session takes half of it
 	r := open(t, c)
 	if err := r.Listen(t.Context(), alice, upstream.Client{}, []string{"note://a"}, new(transcript).Notify); err != nil {
 		t.Fatal(err)

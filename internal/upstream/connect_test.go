@@ -169,7 +169,9 @@ func TestAChildIsStartedAgainOnlyIfTheProbeHangsIt(t *testing.T) {
 	together(t, map[string]start{"hung": {shell("echo started >&2", "sleep 600"), 2}, "slow": {shell("echo started >&2; sleep 7", refuse), 1}}, func(t *testing.T, c start) {
 		r := open(t, c.server)
 		contains(t, r.text(tool(alice, "t", "")), "!failed")
-		equal(t, strings.Count(r.log.String(), "line=started"), c.starts)
+		starts := func() int { return strings.Count(r.log.String(), "line=started") }
+		testkit.Eventually(t, "each start is logged", func() bool { return starts() >= c.starts })
+		equal(t, starts(), c.starts)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -54,18 +55,41 @@ func TestAModernRequestCarriesItsEnvelope(t *testing.T) {
 		`clientCapabilities":{"sampling":{}}`, `logLevel":"info"`)
 }
 
-// bothSchemes runs a test over plain HTTP and over TLS, and gives it the number of connections so far.
-func bothSchemes(t *testing.T, handler func() http.Handler, test func(*testing.T, *rig, *httptest.Server, *atomic.Int64)) {
+// connections are those that a server has accepted.
+type connections struct {
+	total atomic.Int64
+	open  sync.Map // of net.Conn
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		c.total.Add(1)
+		c.open.Store(conn, true)
+	} else if state == http.StateClosed {
+		c.open.Delete(conn)
+	}
+}
+
+// end closes the server's side of each connection, and waits until the gate has noticed and closed its own.
+func (c *connections) end(t *testing.T) {
+	testkit.Eventually(t, "the gate closes its connections", func() bool {
+		none := true
+		for conn := range c.open.Range {
+			none = false
+			_ = conn.(interface{ CloseWrite() error }).CloseWrite() // it may be closed already
+		}
+		return none
+	})
+}
+
+// bothSchemes runs a test over plain HTTP and over TLS.
+func bothSchemes(t *testing.T, handler func() http.Handler, test func(*testing.T, *rig, *connections)) {
 	t.Parallel()
 	for _, scheme := range []string{"http", "https"} {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
-			listener, connections := httptest.NewUnstartedServer(handler()), new(atomic.Int64)
-			listener.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-				if state == http.StateNew {
-					connections.Add(1)
-				}
-			}
+			listener, accepted := httptest.NewUnstartedServer(handler()), new(connections)
+			listener.Config.ConnState = accepted.track
 			if t.Cleanup(listener.Close); scheme == "https" {
 				listener.StartTLS()
 			} else {
@@ -75,21 +99,20 @@ func bothSchemes(t *testing.T, handler func() http.Handler, test func(*testing.T
 			if scheme == "https" {
 				r.Trust(listener.Client().Transport.(*http.Transport).TLSClientConfig)
 			}
-			test(t, r, listener, connections)
+			test(t, r, accepted)
 		})
 	}
 }
 
 func TestConnectionsAreReusedUntilTheServerClosesThem(t *testing.T) {
-	bothSchemes(t, func() http.Handler { return rawHandler(true) }, func(t *testing.T, r *rig, listener *httptest.Server, connections *atomic.Int64) {
+	bothSchemes(t, func() http.Handler { return rawHandler(true) }, func(t *testing.T, r *rig, accepted *connections) {
 		for range 50 {
 			equal(t, r.text(request(alice, `{"name":"params","text":"hi"}`)), "hi")
 		}
-		if n := connections.Load(); n > 10 {
+		if n := accepted.total.Load(); n > 10 {
 			t.Errorf("50 calls took %d connections", n)
 		}
-		listener.CloseClientConnections()
-		time.Sleep(100 * time.Millisecond)
+		accepted.end(t)
 		equal(t, r.text(request(alice, `{"name":"params","text":"again"}`)), "again")
 	})
 }
@@ -114,7 +137,7 @@ func TestACallThatMayHaveRunIsNeverRepeated(t *testing.T) {
 			return true
 		})
 	}
-	bothSchemes(t, handler, func(t *testing.T, r *rig, _ *httptest.Server, _ *atomic.Int64) {
+	bothSchemes(t, handler, func(t *testing.T, r *rig, _ *connections) {
 		for i, how := range []string{"cut", "200", "202", "301", "302", "303", "400", "404", "500", "503"} {
 			contains(t, r.text(tool(alice, "echo", how)), "failed", "!secret")
 			equal(t, r.text(tool(alice, "echo", "count")), fmt.Sprint(i+1))
