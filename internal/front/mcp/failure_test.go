@@ -50,9 +50,18 @@ func TestAHealthyServerIsNotHeldUpByOthers(t *testing.T) {
 	})
 }
 
+// withoutKeepAlives starts a server to which the gate keeps no idle connection.
+// A call that is written to one just as the server closes it counts as one that may have run.
+func withoutKeepAlives(h http.Handler) *httptest.Server {
+	listener := httptest.NewUnstartedServer(h)
+	listener.Config.SetKeepAlivesEnabled(false)
+	listener.Start()
+	return listener
+}
+
 func TestACallToAServerThatIsDownSaysThatItWasNotSent(t *testing.T) {
 	inEachEra(t, func(t *testing.T, era testkit.Era) {
-		listener := httptest.NewServer(newStub(era))
+		listener := withoutKeepAlives(newStub(era))
 		k := startGate(t, listener.URL, "")
 		c := dial(t, k.Gate+"/mcp/s", operator(k, "agent:a"), testkit.Modern)
 		listener.Close()
@@ -71,7 +80,7 @@ func TestAServerThatRestartsGetsANewSessionAndNoCallTwice(t *testing.T) {
 			current.Store(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return w.Server }, &mcp.StreamableHTTPOptions{Stateless: serverEra == testkit.Modern}))
 		}
 		restart()
-		listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) }))
+		listener := withoutKeepAlives(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) }))
 		t.Cleanup(listener.Close)
 		defer close(w.release)
 		k := startGate(t, listener.URL, "")

@@ -132,13 +132,7 @@ func TestAStreamTakesItsSubscriptionsToAnotherProcess(t *testing.T) {
 	c := dial(t, k.Gate+"/mcp/s", operator(k, "agent:a"), testkit.Legacy)
 	moved := c.via(second).with("Last-Event-ID", lastEvent(c, "note://open/a")).listen()
 	moved.announced()
-	updates := make(chan string, 1)
-	go func() { updates <- moved.next() }()
-	testkit.Eventually(t, "an update arrives", func() bool {
-		w.touch("note://open/a")
-		return len(updates) > 0
-	})
-	has(t, <-updates, wire.ResourceUpdated)
+	w.touchUntilHeard(t, "note://open/a", moved)
 
 	c = dial(t, k.Gate+"/mcp/s", c.key, testkit.Legacy)
 	c = c.via(second).with("Last-Event-ID", lastEvent(c, "note://open/"+strings.Repeat("a", 3000)))

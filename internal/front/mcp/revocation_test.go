@@ -118,15 +118,23 @@ func TestAnExpiredKeysStreamEndsAndItsCallFinishes(t *testing.T) {
 func TestUpdatesArriveOnlyWhileTheResourceMayBeRead(t *testing.T) {
 	inEachPairing(t, func(t *testing.T, clientEra, serverEra testkit.Era) {
 		k, w := startWorkshop(t, serverEra, "")
-		k.Grant("agent:a reader resource:s/note/open/x", "agent:a reader resource:s/note/open/y")
-		stream := dial(t, k.Gate+"/mcp", k.Key("agent:a"), clientEra).listen("note://open/x", "note://open/y", "note://shut/a")
+		k.Grant("agent:a reader resource:s/note/open/x", "agent:a reader resource:s/note/open/y", "agent:a reader resource:s/note/open/probe")
+		stream := dial(t, k.Gate+"/mcp", k.Key("agent:a"), clientEra).listen("note://open/x", "note://open/y", "note://shut/a", "note://open/probe")
+		w.touchUntilHeard(t, "note://open/probe", stream) // a legacy server drops updates until the gate's stream is open
+		next := func() string {
+			for {
+				if m := stream.next(); !strings.Contains(m, "note://open/probe") {
+					return m
+				}
+			}
+		}
 		w.touch("note://shut/a")
 		w.touch("note://open/x")
-		has(t, stream.next(), wire.ResourceUpdated, "note://open/x")
+		has(t, next(), wire.ResourceUpdated, "note://open/x")
 		k.Revoke("agent:a reader resource:s/note/open/x")
 		w.touch("note://open/x")
 		w.touch("note://open/y")
-		has(t, stream.next(), "note://open/y")
+		has(t, next(), "note://open/y")
 	})
 }
 

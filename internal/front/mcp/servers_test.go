@@ -238,6 +238,18 @@ func (w *workshop) tool(name string, run func(context.Context, *mcp.CallToolRequ
 
 func (w *workshop) touch(uri string) { w.touchWith(uri, "") }
 
+// touchUntilHeard updates a resource until a stream has a message, which must be that update.
+func (w *workshop) touchUntilHeard(t testing.TB, uri string, s *stream) {
+	t.Helper()
+	updates := make(chan string, 1)
+	go func() { updates <- s.next() }()
+	testkit.Eventually(t, "an update arrives", func() bool {
+		w.touch(uri)
+		return len(updates) > 0
+	})
+	has(t, <-updates, wire.ResourceUpdated, uri)
+}
+
 func (w *workshop) touchWith(uri, note string) {
 	_ = w.ResourceUpdated(context.Background(), &mcp.ResourceUpdatedNotificationParams{URI: uri, Meta: mcp.Meta{"note": note}}) // the test sees what arrives
 }
