@@ -43,9 +43,9 @@ func TestARequestsEndIsKeptForThoseWhoMaySeeIt(t *testing.T) {
 }
 
 func TestAnExpiredRequestReadsTheSameOncePruned(t *testing.T) {
-	o := newOffice(t, "approvals: {hold: 1ms, expires: 2s}")
-	o.expect(t, o.agent, "one", `{"note":"hunter2"}`, pending)
-	id := lastDecision(o.Kit).Request
+	o := newOffice(t, "approvals: {expires: 1ms}")
+	_, held := request(t, o.Kit, o.Key("agent:a")).CallOrHold(t.Context(), "s", "one", []byte(`{"note":"hunter2"}`))
+	id := held.Pending.ID
 	expired := func() bool {
 		s, err := o.status(o.AdminToken, id)
 		return err == nil && strings.HasPrefix(s.Outcome, "Expired with no answer") && s.Arguments == ""

@@ -209,7 +209,9 @@ func TestAHeldCallDoesNotHoldUpAShutdown(t *testing.T) {
 		result <- text
 	}()
 	o.newest()
-	o.Stop()
+	ctx, cancel := context.WithTimeout(t.Context(), o.Config.Approvals.Hold/2)
+	defer cancel()
+	check(t, o.Shutdown(ctx))
 	has(t, <-result, pending)
 }
 
@@ -417,8 +419,7 @@ func TestAnApprovalOutlastsACallThatWasNeverSent(t *testing.T) {
 	o, agent := &office{b, t, b.Key("user:alice")}, b.as(t, testkit.Dial{Key: b.Key("agent:a")})
 	o.expect(t, agent, "erase", `{}`, pending)
 	o.choose(o.alice, o.newest().ID, approval.Once)
-	upstream.CloseClientConnections()
-	upstream.Close()
+	check(t, upstream.Config.Close()) // the port closes first, so the gate cannot open its stream again
 	testkit.Eventually(t, "the gate finds the server gone", func() bool {
 		text, _ := agent.Call("read", nil)
 		return strings.Contains(text, "was not sent")
@@ -428,7 +429,7 @@ func TestAnApprovalOutlastsACallThatWasNeverSent(t *testing.T) {
 	check(t, err)
 	again := &httptest.Server{Listener: listener, Config: &http.Server{Handler: upstream.Config.Handler, ReadHeaderTimeout: time.Minute}}
 	again.Start()
-	t.Cleanup(func() { again.CloseClientConnections(); again.Close() })
+	t.Cleanup(func() { again.Config.Close() })
 	testkit.Eventually(t, "the approved call runs", func() bool {
 		_, ok := agent.Call("erase", nil)
 		return ok

@@ -107,10 +107,9 @@ func TestTheNewestConfigWritesTheCatalogAndEachReplicaDecidesByItsOwn(t *testing
 	b.Stop()
 	writtenBy("old")
 	testkit.Eventually(t, "the server that nobody has is gone", func() bool { return !a.stores("server:new server tool:new/read") })
-	if m := a.Service.Catalog.Mismatch(); m.String() != "" {
-		t.Errorf("a replica that is alone says that %s", m)
-	}
+	testkit.Eventually(t, "the replica that is alone names no other", func() bool { return a.Service.Catalog.Mismatch().String() == "" })
 	b.Launch()
+	<-b.Service.Ready()
 	writtenBy("new")
 
 	// A roll-back holds from its first replica on.
