@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/identity"
 	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
@@ -48,8 +49,12 @@ func TestOwnAccessSaysNothingOfOthersOrOfHiddenTools(t *testing.T) {
 	c.Grant("agent:helper operator server:a", "agent:helper operator server:b", "agent:helper delegate user:erin",
 		"user:erin requester server:a", "user:erin operator server:b", "agent:hers delegate user:erin", "agent:chat delegate org:main", "agent:chat operator server:a")
 	c.Mint(&identity.Key{Principal: "agent:chat", For: identity.Anyone})
-	expires := time.Now().Add(time.Second)
-	c.Mint(&identity.Key{Principal: "agent:gone", For: "dave", Expires: expires})
+	gone := &identity.Key{Principal: "agent:gone", For: "dave"}
+	c.Mint(gone)
+	gone.Expires = time.Now() // Mint would refuse a time that has passed
+	if err := c.Store.Write(t.Context(), authz.Change{Records: []authz.RecordChange{authz.Table[identity.Key]{Kind: "key"}.Put(gone.ID, gone)}}); err != nil {
+		t.Fatal(err)
+	}
 	var hers service.OwnRequest
 	for _, tool := range []string{"read", "write"} {
 		ask := service.ToolRequest{Server: "a", Tool: tool, Reason: "hers"}
@@ -63,7 +68,6 @@ func TestOwnAccessSaysNothingOfOthersOrOfHiddenTools(t *testing.T) {
 	if _, requests := c.ownAccess("erin"); !strings.Contains(requests, `"by":"user:alice","ended":"granted"`) {
 		t.Errorf("her own requests: %s", requests)
 	}
-	time.Sleep(time.Until(expires))
 	if accessAfter, requestsAfter := c.ownAccess("dave"); accessAfter != access || requestsAfter != requests {
 		t.Errorf("before: %s %s\nafter: %s %s", access, requests, accessAfter, requestsAfter)
 	}

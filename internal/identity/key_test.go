@@ -85,7 +85,7 @@ func TestKeysEndAndAreNeverStored(t *testing.T) {
 	t.Parallel()
 	k := servertest.Start(t, "")
 	a, ctx := k.Service.Identity(), t.Context()
-	key, task := &identity.Key{Principal: "agent:a"}, &identity.Key{Principal: "agent:a", Task: true, Intent: "x", Expires: time.Now().Add(time.Second)}
+	key, task := &identity.Key{Principal: "agent:a"}, &identity.Key{Principal: "agent:a", Task: true, Intent: "x"}
 	secret, token := k.Mint(key), k.Mint(task)
 	files, _ := filepath.Glob(filepath.Join(k.Config.DataDir, "*"))
 	for _, file := range files {
@@ -100,7 +100,11 @@ func TestKeysEndAndAreNeverStored(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantCaller(t, k, identity.Credentials{Token: secret}, "")
-	time.Sleep(time.Until(task.Expires))
+	wantCaller(t, k, identity.Credentials{Token: token}, "agent:a")
+	task.Expires = time.Now() // Create would refuse a time that has passed
+	if err := k.Store.Write(ctx, authz.Change{Records: []authz.RecordChange{authz.Table[identity.Key]{Kind: "key"}.Put(task.ID, task)}}); err != nil {
+		t.Fatal(err)
+	}
 	wantCaller(t, k, identity.Credentials{Token: token}, "")
 	if err := a.Prune(ctx); err != nil {
 		t.Fatal(err)
