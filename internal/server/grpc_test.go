@@ -2,10 +2,14 @@ package server_test
 
 import (
 	"context"
+	"errors"
+	"net"
 	"net/http"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	openfgav1 "github.com/openfga/api/proto/openfga/v1"
 	"google.golang.org/grpc"
@@ -88,11 +92,31 @@ func TestGRPCHealthFollowsTheDatabaseAndTheDrain(t *testing.T) {
 	link.Mend()
 	await("SERVING")
 
+	// The drain waits for a check that is under way, but takes new ones only for a second.
+	held, err := conn.NewStream(t.Context(), new(grpc.StreamDesc), grpc_health_v1.Health_Check_FullMethodName)
+	if err != nil {
+		t.Fatal(err)
+	}
+	health(t.Context(), conn, "") // it has arrived once this is answered
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	ended := make(chan error)
+	began, ended := time.Now(), make(chan error)
 	go func() { ended <- k.Run(ctx, 0) }()
-	await("NOT_SERVING")
+	testkit.Eventually(t, "the port refuses connections", func() bool {
+		probe, err := net.DialTimeout("tcp", k.GRPC, 100*time.Millisecond)
+		if err == nil {
+			probe.Close()
+		}
+		return errors.Is(err, syscall.ECONNREFUSED)
+	})
+	if got := health(t.Context(), conn, ""); got != "NOT_SERVING" && time.Since(began) < time.Second {
+		t.Errorf("a new check gets %s", got)
+	}
+	var answer grpc_health_v1.HealthCheckResponse
+	_ = held.SendMsg(new(grpc_health_v1.HealthCheckRequest)) // RecvMsg has the error
+	if err := held.RecvMsg(&answer); err != nil || answer.GetStatus() != grpc_health_v1.HealthCheckResponse_NOT_SERVING {
+		t.Errorf("a check under way gets %v, %v", answer.GetStatus(), err)
+	}
 	if err := <-ended; err != nil {
 		t.Error(err)
 	}

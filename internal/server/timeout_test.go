@@ -20,7 +20,7 @@ import (
 
 func TestABodyMayBeSlowButMustMove(t *testing.T) {
 	t.Parallel()
-	const timeout, piece = 2 * time.Second, 64 << 10
+	const timeout, pause, piece = 3 * time.Second, 250 * time.Millisecond, 64 << 10
 	c, err := config.Load(testkit.WriteFile(t, t.TempDir(), "toolgate.yaml", "listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0"))
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func TestABodyMayBeSlowButMustMove(t *testing.T) {
 	}
 	t.Cleanup(func() { _ = s.Shutdown(context.Background()) })
 
-	// send posts a body, in parts of a size that are a quarter of the timeout apart. It returns the response's status.
+	// send posts a body, in parts of a size that are a pause apart. It returns the response's status.
 	send := func(url, body string, size int) (int, error) {
 		host, path, _ := strings.Cut(strings.TrimPrefix(url, "http://"), "/")
 		conn, err := net.Dial("tcp", host)
@@ -42,7 +42,7 @@ func TestABodyMayBeSlowButMustMove(t *testing.T) {
 		fmt.Fprintf(conn, "POST /%s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n\r\n",
 			path, host, s.AdminToken, len(body))
 		go func() {
-			for rest := strings.NewReader(body); ; time.Sleep(timeout / 4) {
+			for rest := strings.NewReader(body); ; time.Sleep(pause) {
 				if _, err := io.CopyN(conn, rest, int64(size)); err != nil {
 					return
 				}
@@ -55,7 +55,8 @@ func TestABodyMayBeSlowButMustMove(t *testing.T) {
 		}
 		return response.StatusCode, response.Body.Close()
 	}
-	small, large := strings.Repeat(" ", 100), strings.Repeat(" ", 8*piece)+`{"source":"s","allow_empty":true}`
+	// Even at a piece for each pause, the large body takes longer than the timeout.
+	small, large := strings.Repeat(" ", 200), strings.Repeat(" ", 15*piece)+`{"source":"s","allow_empty":true}`
 	var sending sync.WaitGroup
 	for _, c := range []struct {
 		url, body  string
@@ -63,7 +64,7 @@ func TestABodyMayBeSlowButMustMove(t *testing.T) {
 	}{
 		{s.Admin + "/admin/keys", small, 1, http.StatusRequestTimeout},
 		{s.Admin + "/stores", large, 1, http.StatusRequestTimeout},
-		{s.Admin + "/admin/tuples/apply", large, piece / 16, http.StatusRequestTimeout},
+		{s.Admin + "/admin/tuples/apply", large, piece / 64, http.StatusRequestTimeout},
 		{s.Admin + "/admin/restore", large, 1, http.StatusRequestTimeout},
 		{s.Admin + "/console/login", small, 1, http.StatusUnauthorized},
 		{s.Gate + "/oauth/callback", small, 1, http.StatusForbidden},
