@@ -93,6 +93,7 @@ func TestACardShowsTheStoredStateAndHoldsStill(t *testing.T) {
 	b.sees("button", "Show new requests")
 	b.until(stays)
 	b.look("approvals")
+	b.point(unlocked(first), "Deny") // at the other width the pointer was off the cards, which were then free to move
 
 	// The link holds back each answer until both buttons have been pressed.
 	b.until(`window.answers = [], window.direct = fetch, window.fetch = (path, options) =>

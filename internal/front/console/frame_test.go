@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -98,8 +97,9 @@ func TestALogOutThatFailsSaysSo(t *testing.T) {
 	b.sees("#problem", "You may still be logged in")
 	b.photograph("not-logged-out")
 	wantLogins(1)
-	p.delay("DELETE", 200*time.Millisecond)
+	p.hang("DELETE")
 	b.doubleClick("#logout", "")
+	p.mend()
 	b.focuses("#key")
 	b.look("login")
 	wantLogins(0)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 )
 
 // A proxy is the network between a browser and the admin port, for a test to slow down, break and watch.
@@ -83,14 +82,6 @@ func (p *proxy) add(prefix string, serve func(http.ResponseWriter, *http.Request
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.faults = append(p.faults, fault{prefix, serve})
-}
-
-// delay passes requests on after a while.
-func (p *proxy) delay(prefix string, by time.Duration) {
-	p.add(prefix, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		time.Sleep(by)
-		next.ServeHTTP(w, r)
-	})
 }
 
 // hang holds requests until [proxy.mend], and then passes them on.
