@@ -1,11 +1,15 @@
 package gate_test
 
 import (
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/internal/audit"
+	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/identity"
+	"github.com/toolgate/toolgate/model"
 	"github.com/toolgate/toolgate/tuples"
 )
 
@@ -50,5 +54,33 @@ func TestACallerWhoIsShutOutHasNoSandboxFiles(t *testing.T) {
 	}
 	if len(b.Records(audit.Decision)) != recorded {
 		t.Error("asking left a record")
+	}
+}
+
+func TestSandboxFilesAreTimedIfABlockMayBegin(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "")
+	dsl, err := os.ReadFile("../model/versions/v2.fga")
+	check(t, err)
+	withNotice, err := model.Parse(strings.Replace(string(dsl), "define suspended: [", "define suspended: [agent with after, ", 1) +
+		"condition after(now: timestamp, start: timestamp) { now >= start }\n")
+	check(t, err)
+	_, err = b.Store.WriteModel(t.Context(), withNotice, authz.Author{Name: "test"}, false)
+	check(t, err)
+	b.Grant("agent:a reader resource:s/srv")
+	key, suspension := b.Key("agent:a"), tuples.New("agent:a", "suspended", tuples.Org)
+	if files, err := request(t, b.Kit, key).SandboxFiles(t.Context(), "s", false); err != nil || files.Timed {
+		t.Fatalf("with no condition, got %+v, %v", files, err)
+	}
+	start := time.Now().Add(time.Hour)
+	suspension.Condition = &tuples.Condition{Name: "after", Context: tuples.Context{"start": start.UTC().Format(time.RFC3339)}}
+	b.Write(suspension)
+	if files, err := request(t, b.Kit, key).SandboxFiles(t.Context(), "s", false); err != nil || !files.Timed {
+		t.Errorf("before the suspension, got %+v, %v", files, err)
+	}
+	later := request(t, b.Kit, key)
+	later.Now = start
+	if _, err := later.SandboxFiles(t.Context(), "s", false); err == nil {
+		t.Error("a suspended agent has files")
 	}
 }
