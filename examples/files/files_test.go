@@ -21,6 +21,7 @@ func TestPublicAndPrivate(t *testing.T) {
 	}
 	k := servertest.StartExample(t, ".", "/tmp/toolgate-files", root, "npx", "node",
 		`-y, "@modelcontextprotocol/server-filesystem"`, need.NodeModules(t)+"/@modelcontextprotocol/server-filesystem/dist/index.js")
+	<-k.Service.Setup().Upstreams["fs"].Tried() // node may start more slowly than the gate waits for
 	guest, editor := k.Connect(t, testkit.Dial{Key: k.Key("agent:guest")}), k.Connect(t, testkit.Dial{Key: k.Key("agent:editor")})
 	for _, c := range []struct {
 		agent      *testkit.Agent

@@ -22,6 +22,7 @@ func TestTuplesGateTheRealFilesystemServer(t *testing.T) {
 	dir := t.TempDir()
 	read := map[string]string{"path": testkit.WriteFile(t, dir, "a.txt", "hello")}
 	k := servertest.Start(t, fmt.Sprintf("servers: {fs: {command: %q, args: [%q]}}", npm(t, "mcp-server-filesystem"), dir))
+	<-k.Service.Setup().Upstreams["fs"].Tried()
 	k.Grant("team:eng#member reader server:fs", "team:build#member member team:eng", "agent:ci member team:build")
 	key := k.Key("agent:ci")
 	expect := func(member bool) {
