@@ -21,9 +21,12 @@ func stalledPipe(t *testing.T) *os.File {
 	out, in, err := os.Pipe()
 	check(t, err)
 	t.Cleanup(func() { out.Close(); in.Close() })
-	check(t, in.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
-	if _, err := in.Write(make([]byte, 2<<20)); !os.IsTimeout(err) {
-		t.Fatalf("filling the pipe: %v", err)
+	// A write that begins fills the pipe, but its deadline may pass before it does.
+	for written, text := 0, make([]byte, 2<<20); written == 0; {
+		check(t, in.SetWriteDeadline(time.Now().Add(10*time.Millisecond)))
+		if written, err = in.Write(text); !os.IsTimeout(err) {
+			t.Fatalf("filling the pipe: %v", err)
+		}
 	}
 	return in
 }

@@ -243,7 +243,9 @@ func TestSecretsAndSettingsThatAppearDuringARun(t *testing.T) {
 	check(t, os.Rename(testkit.WriteFile(t, w.project, "saved", "SECRET=3"), filepath.Join(w.project, ".env")))
 	contains(t, s.do("for i in $(seq 600); do cat .env &>/dev/null || cat api/.env &>/dev/null || break; sleep 0.05; done; cat .env api/.env"),
 		"cat: .env: Permission denied", "cat: api/.env: Permission denied")
-	contains(t, s.do("sleep 0.1; mv api moved"), "busy")
+	// Its directory is pinned just after that. Until then, rmdir says that it is not empty.
+	testkit.Eventually(t, "the directory is pinned", func() bool { return strings.Contains(s.do("rmdir api"), "busy") })
+	contains(t, s.do("mv api moved"), "busy")
 
 	contains(t, s.do("echo hooks > .claude/settings.json"), "Read-only")
 	s.do("echo hooks | tee .claude/settings.local.json .mcp.json; mkdir x; echo hooks > x/settings.json; ln -s x .gemini")
@@ -382,7 +384,8 @@ func TestARunHasATerminalOfItsOwn(t *testing.T) {
 	python := need.Program(t, "/usr/bin/python3")
 	testkit.WriteFile(t, w.project, "program.py", `
 import fcntl, os, signal, sys, termios
-signal.signal(signal.SIGWINCH, lambda *_: print("size", *os.get_terminal_size()))
+# The signal may come inside a print, which cannot be entered again.
+signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"size %d %d\n" % tuple(os.get_terminal_size())))
 try:
     for c in b"echo injected-$((1+1))\n": fcntl.ioctl(0, termios.TIOCSTI, bytes([c]))
 except OSError:

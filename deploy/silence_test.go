@@ -49,10 +49,14 @@ func (r *replica) freezeAt(database, obstacle string, begin func()) (thaw func()
 	check(r.t, err)
 	begin()
 	testkit.Eventually(r.t, "the replica meets the obstacle", func() (met bool) {
-		check(r.t, db.QueryRow(`SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`).Scan(&met))
+		// A wait for the advisory lock is only one replica's for another.
+		check(r.t, db.QueryRow(`SELECT count(*) > 0 FROM pg_stat_activity
+			WHERE datname = current_database() AND wait_event_type = 'Lock' AND wait_event <> 'advisory'`).Scan(&met))
 		return met
 	})
 	check(r.t, r.process.Process.Signal(syscall.SIGSTOP))
+	_, err = syscall.Wait4(r.process.Process.Pid, nil, syscall.WUNTRACED, nil) // its threads run on until one has taken the signal
+	check(r.t, err)
 	check(r.t, tx.Rollback())
 	return func() { check(r.t, r.process.Process.Signal(syscall.SIGCONT)) }
 }
