@@ -179,10 +179,13 @@ func TestNarrowingEndsARunningChild(t *testing.T) {
 	r.grant(grant)
 	endsBy(func() { r.grant(block) })
 	r.revoke(grant, block)
-	expiring := servertest.Tuples(r.inDir([]string{grant})...)[0]
-	expiring.Condition = tuples.Until(time.Now().Add(4 * time.Second))
-	r.Write(expiring)
-	endsBy(func() {})
+	grantFor := func(d time.Duration) {
+		expiring := servertest.Tuples(r.inDir([]string{grant})...)[0]
+		expiring.Condition = tuples.Until(time.Now().Add(d))
+		r.Write(expiring)
+	}
+	grantFor(time.Hour) // however long the child takes to start
+	endsBy(func() { grantFor(time.Second) })
 	contains(t, a.during("touch a/running; sleep 600", r.dir+"/a", func() { r.Grant("agent:a suspended org:main") }), "lost access")
 }
 

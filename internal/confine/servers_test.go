@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/datadir"
+	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/internal/testkit/need"
 )
 
@@ -51,7 +52,7 @@ func TestRealServersWorkWithinTheirGrants(t *testing.T) {
 	m.run("mkdir shots; cd project; git init -q; git add .; git commit -qm First")
 	m.write("project/tls.key", "key-secret\n", "project/new.key", "key-secret\n", "project/.env", "env-secret")
 	m.configure(map[string]string{
-		"browser": fmt.Sprintf("command: %splaywright-mcp, args: [--headless, --executable-path, %s], cwd: ../shots", bin, need.Program(t, "chromium")),
+		"browser": fmt.Sprintf("command: %splaywright-mcp, args: [--headless, --timeout-action, '60000', --executable-path, %s], cwd: ../shots", bin, need.Program(t, "chromium")),
 		"git":     "command: " + bin + "git-mcp-server, env: {MCP_LOG_LEVEL: error}, never: ['**/*.key']",
 		"shell":   "command: " + bin + "mcp-server-commands",
 		"memory":  "command: " + bin + "mcp-server-memory, env: {MEMORY_FILE_PATH: /toolgate/home/memory.jsonl}",
@@ -73,15 +74,23 @@ func TestRealServersWorkWithinTheirGrants(t *testing.T) {
 	each("browser", func(t *testing.T, a, b caller) {
 		a.call("browser_take_screenshot", "type", "png", "scale", "css", "filename", "page.png")("!toolgate:")
 		m.run("test -s shots/page.png")
-		a.call("browser_take_screenshot", "type", "png", "scale", "css", "filename", project+"/page.png")("outside allowed roots", "!toolgate:")
+		// The browser asks for hosts of its own at any time, and a failure names those that were refused meanwhile.
+		outside := a.call("browser_take_screenshot", "type", "png", "scale", "css", "filename", project+"/page.png")("outside allowed roots")
+		contains(t, strings.ReplaceAll(outside, "toolgate: the sandbox refused a connection", ""), "!toolgate:")
 		refused := "the sandbox refused a connection to " + other.Listener.Addr().String()
 		a.call("browser_navigate", "url", docs.URL+"/away")(refused)
+		// The browser goes to its error page after the call has ended, and that would interrupt the next navigation.
+		showsRefusal := func() {
+			testkit.Eventually(t, "the browser shows its error page", func() bool { return strings.Contains(a.call("browser_snapshot")(), "ERR_CONNECTION_REFUSED") })
+		}
+		showsRefusal()
 		a.call("browser_navigate", "url", docs.URL)()
 		link := regexp.MustCompile(`link "Leave" \[ref=(\w+)\]`).FindStringSubmatch(a.call("browser_snapshot")("The manual"))
 		if link == nil {
 			t.Fatal("the page has no link")
 		}
 		a.call("browser_click", "target", link[1])("Leave")
+		showsRefusal()
 		a.call("browser_snapshot")("ERR_CONNECTION_REFUSED", "!The other site")
 		a.call("browser_tabs", "action", "new", "url", other.URL+"/by-tab")(refused)
 		b.call("browser_navigate", "url", other.URL+"/granted")()
