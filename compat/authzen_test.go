@@ -20,7 +20,7 @@ import (
 )
 
 func startAuthZEN(t *testing.T, flags ...string) server {
-	return server{url: StartOpenFGA(t, append(flags, "--experimentals=authzen", "--listObjects-deadline=1m", "--listUsers-deadline=1m", "--request-timeout=1m")...)}
+	return server{url: StartOpenFGA(t, unhurried(append(flags, "--experimentals=authzen")...)...)}
 }
 
 // withModelHeader puts a proxy before a server, which sends the query parameter "model" as the header that names one.

@@ -33,7 +33,7 @@ func startToolgateGRPC(t *testing.T, config string) *grpc.ClientConn {
 }
 
 func startOpenFGAGRPC(t *testing.T, flags ...string) *grpc.ClientConn {
-	_, address := StartOpenFGAWithGRPC(t, flags...)
+	_, address := StartOpenFGAWithGRPC(t, unhurried(flags...)...)
 	return testkit.DialGRPC(t, address, "")
 }
 

@@ -218,7 +218,7 @@ func startOpenFGAOnPostgres(t *testing.T) (server, *sql.DB) {
 	db := must(sql.Open("pgx", database))(t)
 	t.Cleanup(func() { db.Close() })
 	flags = append(flags, "--datastore-max-open-conns=12", "--authn-method=preshared", "--authn-preshared-keys=sesame")
-	return server{url: StartOpenFGA(t, flags...), token: "sesame"}, db
+	return server{url: StartOpenFGA(t, unhurried(flags...)...), token: "sesame"}, db
 }
 
 // churn has several writers add and delete tuples until stop, which returns how many writes were taken. Some fight over the same few tuples.

@@ -124,7 +124,7 @@ func sameUsers(ours, theirs map[string]string, question string) bool {
 
 func TestRandomModelsAnswerAsOpenFGADoes(t *testing.T) {
 	t.Parallel()
-	ours, theirs := startToolgate(t), server{url: StartOpenFGA(t, "--listObjects-deadline=1m", "--listUsers-deadline=1m", "--request-timeout=1m")}
+	ours, theirs := startToolgate(t), server{url: StartOpenFGA(t, unhurried()...)}
 	for seed := range 60 {
 		g := randomgraph.New(uint64(seed), randomgraph.Options{Conditions: seed%2 == 1})
 		got, want := ours.answers(t, g, seed), theirs.answers(t, g, seed)

@@ -125,12 +125,12 @@ func text(value any) string {
 
 func TestSameAnswersOnSQLite(t *testing.T) {
 	t.Parallel()
-	sameAnswers(t, startToolgate(t), server{url: StartOpenFGA(t)})
+	sameAnswers(t, startToolgate(t), server{url: StartOpenFGA(t, unhurried()...)})
 }
 
 func TestSameAnswersOnPostgreSQL(t *testing.T) {
 	t.Parallel()
-	sameAnswers(t, startToolgateOn(t, "database: "+need.Postgres(t)), server{url: StartOpenFGA(t)})
+	sameAnswers(t, startToolgateOn(t, "database: "+need.Postgres(t)), server{url: StartOpenFGA(t, unhurried()...)})
 }
 
 // sameAnswers sends toolgate and OpenFGA every request in testdata/requests.txt.

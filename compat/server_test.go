@@ -29,6 +29,11 @@ func startToolgateOn(t *testing.T, config string) server {
 	return server{kit.Admin, kit.AdminToken}
 }
 
+// unhurried adds flags for an OpenFGA whose answers are compared. By default it gives up after 3 seconds, and cuts a list short with no error.
+func unhurried(flags ...string) []string {
+	return append(flags, "--listObjects-deadline=1m", "--listUsers-deadline=1m", "--request-timeout=1m")
+}
+
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 
 func (s server) send(ctx context.Context, method, path string, body []byte) (int, []byte, error) {
