@@ -204,7 +204,7 @@ func (r *Request) listServers(ctx context.Context, _ *None) (*ServerList, error)
 // catalogWith returns the catalog, or an error if the config has no such server.
 func (r *Request) catalogWith(ctx context.Context, server string) (*catalog.Snapshot, error) {
 	if servers := r.setup.Config.Servers; servers[server] == nil {
-		hint := suggest.HintOrList(server, slices.Sorted(maps.Keys(servers)))
+		hint := suggest.HintOrList(server, slices.DeleteFunc(slices.Sorted(maps.Keys(servers)), r.hides))
 		return nil, &Error{Kind: NotFound, Code: "server_not_found", Message: fmt.Sprintf("no server %q is configured%s", server, hint)}
 	}
 	return r.catalog(ctx)
