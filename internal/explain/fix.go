@@ -60,6 +60,15 @@ func (f Fix) And(next Fix) Fix {
 	return both
 }
 
+// Renew makes the fix's timed grants last as its commands would make them, if run at this time.
+func (f *Fix) Renew(now time.Time) {
+	for i, t := range f.Write {
+		if _, timed := t.Expires(); timed {
+			f.Write[i].Condition = tuples.Until(now.Add(renewal))
+		}
+	}
+}
+
 // writable returns the tuples naming the subject that could be written, and have not been.
 func (s *subgraph) writable(subject string) []*edge {
 	written := map[*node]bool{}

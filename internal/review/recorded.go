@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/engine"
 	"github.com/toolgate/toolgate/gate/decision"
@@ -83,6 +84,9 @@ func (r Reviewer) explainRecord(ctx context.Context, record *audit.Record) (*Ver
 	sameCause := v.Stage == stage && (sameReason(v.Reason, record.Reason) || refusedByGraph.MatchString(v.Reason) && refusedByGraph.MatchString(record.Reason))
 	if v.Allowed != allowed || !allowed && !waited && !sameCause {
 		v = new(Verdict)
+	}
+	for i := range v.Fixes {
+		v.Fixes[i].Renew(time.Now()) // they were found at the decision's moment, and are applied today
 	}
 	v.Past, v.NoHistory = then.past(), noHistory
 	return v, nil
