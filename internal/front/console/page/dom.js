@@ -5,9 +5,9 @@ import { createElement } from "./preact/preact.mjs";
 export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./preact/hooks.mjs";
 export { render } from "./preact/preact.mjs";
 
-// visible spells out the characters that would hide or reorder text.
+// visible spells out the characters that would hide or reorder text, or that show as nothing.
 export const visible = (text) =>
-  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `<U+${c.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}>`);
+  String(text).replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]/gu, (c) => `<U+${c.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}>`);
 
 function shown(child) {
   if (Array.isArray(child)) return child.map(shown);
