@@ -29,7 +29,7 @@ export function Approvals({ me, params: { id, search = "" } }) {
   return h("section", { class: "narrow approvals" },
     h("div", { class: "bar" }, h("h1", {}, "Approvals"),
       h(Search, { label: "Caller, tool or id", value: search, onChange: (text) => go("approvals", { search: text }, { replace: true }) })),
-    (data || error) && h(Cards, { key: search, me, waiting: matching, total: waiting.length }),
+    (data || error) && h(Cards, { key: search, me, waiting: matching, total: waiting.length, unknown: Boolean(error) }),
     h(Problem, { error }),
     data && matching.length === 0 && (data.may_answer || seesAll) && h(Empty, {}, waiting.length > 0 ? "No request that waits matches this search." : "No request waits."),
     data && !data.may_answer && h(Empty, {}, me.person
@@ -54,7 +54,8 @@ function useLoaded(briefs, cards) {
   return useQuery(async (signal) => (await load(signal)).filter(Boolean), briefs.map(({ id }) => id), { every: 3000 });
 }
 
-function Cards({ me, waiting, total }) {
+// Cards lists the requests. While the queue is unknown, it keeps its cards and counts none as waiting or as closed.
+function Cards({ me, waiting, total, unknown }) {
   const list = useRef();
   const [cards, setCards] = useState([]);
   const [limit, setLimit] = useState(pageSize);
@@ -91,9 +92,9 @@ function Cards({ me, waiting, total }) {
   const more = waiting.length - limit;
   const tally = waiting.length === total ? `${total} waiting` : `${waiting.length} of ${total} waiting`;
   return [
-    h("p", { class: `tally${missing.length > 0 ? " arrivals" : ""}` }, tally, missing.length > 0
+    h("p", { class: `tally${missing.length > 0 ? " arrivals" : ""}` }, unknown ? "The requests cannot be listed now." : tally, missing.length > 0
       ? h("button", { class: "primary", onClick: startAnew }, "Show new requests")
-      : closed.length > 0 && h("button", { onClick: startAnew }, `Clear ${closed.length} closed`)),
+      : closed.length > 0 && !unknown && h("button", { onClick: startAnew }, `Clear ${closed.length} closed`)),
     h("div", { key: "cards", class: "stack requests", ref: list, tabIndex: -1 },
       cards.map((request) => h(RequestCard, { key: request.id, me, request, listed: listed.has(request.id), paused: settled !== moves }))),
     h(Problem, { error }),

@@ -32,7 +32,8 @@ async function preview(me, writes, deletes, signal) {
   return { written, deleted, plan, possible };
 }
 
-async function write({ written, deleted }) {
+// write calls onUnanswered if it cannot tell whether the change was made.
+async function write({ written, deleted }, onUnanswered) {
   const { store_id: store } = await call("GET", "/admin/info");
   const writes = written.map(({ tuple }) => tuple);
   const deletes = deleted.filter(({ stored }) => stored).map(({ tuple }) => keyOf(tuple));
@@ -40,7 +41,9 @@ async function write({ written, deleted }) {
     writes: writes.length ? { tuple_keys: writes, on_duplicate: "replace" } : undefined,
     deletes: deletes.length ? { tuple_keys: deletes } : undefined,
   }).catch((error) => {
-    throw error instanceof Unreachable ? new Error(`${error.message} The change may have been made: confirm again to find out.`) : error;
+    if (!(error instanceof Unreachable)) throw error;
+    onUnanswered();
+    throw new Error(`${error.message} The change may have been made: confirm again to find out.`);
   });
 }
 
@@ -50,13 +53,14 @@ export function ChangeDialog({ me, writes, deletes, label, onDone, onClose }) {
   const load = (signal) => preview(me, writes ?? [], deletes ?? [], signal);
   const first = useQuery(load, []);
   const [revised, setRevised] = useState();
+  const [unanswered, setUnanswered] = useState(false);
   const shown = revised ?? first.data;
   const close = () => dialog.current?.close();
 
   const confirm = useAction(async () => {
     const now = await load();
     if (JSON.stringify(now) !== JSON.stringify(shown)) return setRevised(now);
-    await write(now);
+    await write(now, () => setUnanswered(true));
     close();
     onDone?.();
   });
@@ -76,7 +80,9 @@ export function ChangeDialog({ me, writes, deletes, label, onDone, onClose }) {
       shown?.possible && h(Effects, { plan: shown.plan }),
       !shown && !first.error && h("p", { class: "quiet" }, "Working out who gains and loses…")),
     h("div", { class: "stack", "aria-live": "polite" },
-      revised && !confirm.busy && !confirm.error && h("p", { class: "warn" }, "Something changed while you were reading, so nothing was written. This is the new plan."),
+      revised && !confirm.busy && !confirm.error && h("p", { class: "warn" }, unanswered
+        ? "Something has changed, perhaps by your earlier confirmation, so nothing more was written. This is the new plan."
+        : "Something changed while you were reading, so nothing was written. This is the new plan."),
       h(Problem, { error: confirm.error ?? first.error })),
     h("div", { class: "change-buttons" },
       h("button", { type: "button", autofocus: true, "aria-disabled": confirm.busy, onClick: () => confirm.busy || close() }, shown?.possible ? "Cancel" : "Close"),

@@ -106,8 +106,8 @@ function badgeOf({ state, ended, outcome }) {
 function Outcome({ me, state, refused }) {
   const notTaken = refused && h("p", { class: "warn" }, "Your answer was not taken.");
   if (state instanceof Error) {
-    const why = state.status === 404 ? "You may no longer answer this request, or it was replaced or withdrawn." : state.message;
-    return [h("p", {}, h(Badge, { tone: "none" }, "closed"), " ", why), notTaken];
+    const [word, why] = state.status === 404 ? ["closed", "You may no longer answer this request, or it was replaced or withdrawn."] : ["unknown", state.message];
+    return [h("p", {}, h(Badge, { tone: "none" }, word), " ", why), notTaken];
   }
   const [tone, word] = badgeOf(state);
   const decision = state.ended?.decision;

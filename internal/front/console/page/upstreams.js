@@ -30,15 +30,18 @@ function Servers() {
 function Server({ me, name }) {
   const { data, error, refresh } = useServer(name);
   const { server, review } = (!error && data) || {};
+  // Differences outlasts an error or a restart of the gate, since it would start anew with everything selected.
+  const lastReview = useRef();
+  lastReview.current = review ?? lastReview.current;
   return [
     h("div", { class: "bar" }, h("h1", {}, h("a", { href: href("upstreams") }, "Upstreams"), " / ", h(Name, {}, name))),
     h(Problem, { error }),
-    server && h("div", { class: "stack" },
-      h("article", { class: "card server" }, h("h2", {}, h(Badges, { server })), h(State, { server }), h(Facts, {
+    h("div", { class: "stack" },
+      server && h("article", { class: "card server" }, h("h2", {}, h(Badges, { server })), h(State, { server }), h(Facts, {
         pairs: [["Since", h(Time, { stamp: server.since })], ["Transport", server.transport], ["Protocol", server.protocol],
           ["Sessions", String(server.sessions)], ["Failures", String(server.failures)]],
       })),
-      review && h(Differences, { me, review, refresh })),
+      lastReview.current && h(Differences, { me, review: lastReview.current, outdated: !review, refresh })),
   ];
 }
 

@@ -4,8 +4,9 @@ import { Badge, Command, Facts, h, Name, Problem, useLayoutEffect, useRef, useSt
 
 const mostShown = 50;
 
-export function Differences({ me, review, refresh }) {
-  const all = [review.instructions ?? [], review.differences.toSorted((a, b) => urgency(b) - urgency(a)), review.dropped ?? []].flat();
+// Differences shows nothing of a review that is outdated, and keeps the selection for the next.
+export function Differences({ me, review, outdated, refresh }) {
+  const all = outdated ? [] : [review.instructions ?? [], review.differences.toSorted((a, b) => urgency(b) - urgency(a)), review.dropped ?? []].flat();
   const shown = all.slice(0, mostShown);
   // A difference that appears later is not selected, so it cannot slip under a click that was meant for another.
   const [atFirst] = useState(() => new Set(shown.map((d) => d.digest)));
