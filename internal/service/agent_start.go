@@ -67,11 +67,6 @@ func (r AgentRequest) awaitStart(ctx context.Context, endpoint string, needed fu
 	if r.Caller.Instance == "" {
 		return r, nil
 	}
-	select {
-	case <-r.service.ready:
-		return r, nil
-	default:
-	}
 	waited := false
 	for name, server := range r.Setup.Upstreams {
 		if endpoint != "" && name != endpoint || !needed(name) {
