@@ -62,7 +62,11 @@ func TestConformance(t *testing.T) {
 	inEachEra(t, func(t *testing.T, era testkit.Era) {
 		suite := npm(t, "conformance")
 		k := startGate(t, startFixture(t, era), "roots: true, follow_changes: true")
-		out := run(t, nil, suite, "server", "--url", withKey(t, k.Gate, operator(k, "agent:suite"))+"/mcp/s", "--requirements", string(era))
+		patience, err := filepath.Abs("testdata/patience.cjs")
+		if err != nil {
+			t.Fatal(err)
+		}
+		out := run(t, []string{fmt.Sprintf("NODE_OPTIONS=--require %q", patience)}, suite, "server", "--url", withKey(t, k.Gate, operator(k, "agent:suite"))+"/mcp/s", "--requirements", string(era))
 		_, summary, _ := strings.Cut(out, "=== SUMMARY ===")
 		all, unscored, _ := strings.Cut(summary, "Not scored")
 		count := func(mark string) int { return strings.Count(all, mark) - strings.Count(unscored, mark) }
