@@ -105,6 +105,9 @@ func ownRequestText(r service.OwnRequest) string {
 	if r.Seconds > 0 {
 		text += " for " + timetext.Short(time.Duration(r.Seconds)*time.Second)
 	}
+	if r.Withdrawn {
+		return term.Text(text + ": withdrawn, since you may no longer ask for it")
+	}
 	if text += ": " + string(r.State); r.By != "" {
 		text += " by " + r.By
 	}

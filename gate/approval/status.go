@@ -119,13 +119,18 @@ func (q *Queue) Status(ctx context.Context, view *authz.View, reader *identity.C
 		return nil, ErrNotShown
 	}
 	s := &Status{Question: q.question(view.Model(), r), Readable: r.ReadableArguments(), Outcome: r.outcome(), MayAnswer: answers && !reader.Uses(r.Credential)}
-	if s.Outcome == "" && checkAsker(ctx, view, r) != nil {
+	if r.Withdrawn(ctx, view) {
 		s.Outcome = "Withdrawn, since its asker is blocked, suspended or no longer a requester, or its tool is no longer in the catalog."
 	}
 	if s.Outcome != "" {
 		s.Choices = nil
 	}
 	return s, nil
+}
+
+// Withdrawn reports whether a request is unanswered and in nobody's queue, since its asker may no longer ask for it.
+func (r *Request) Withdrawn(ctx context.Context, view *authz.View) bool {
+	return r.outcome() == "" && checkAsker(ctx, view, r) != nil
 }
 
 // lastKnown returns a request whether or not it has ended, or nil.

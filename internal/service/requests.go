@@ -37,6 +37,8 @@ type OwnRequest struct {
 	// By is who answered, and Reply what they had to say.
 	By    string `json:"by,omitempty"`
 	Reply string `json:"reply,omitempty"`
+	// Withdrawn is set while nobody can grant it, since the person may no longer ask for it.
+	Withdrawn bool `json:"withdrawn,omitzero"`
 	// Ended says how it left the queue, if it has. Until is when its grants end, if they do.
 	Ended approval.End `json:"ended,omitempty"`
 	Until time.Time    `json:"until,omitzero"`
@@ -101,7 +103,9 @@ func (r *Request) listRequests(ctx context.Context, _ *None) (list RequestList, 
 		return list, err
 	}
 	for _, each := range made {
-		list.Requests = append(list.Requests, ownRequest(each))
+		own := ownRequest(each)
+		own.Withdrawn = each.Withdrawn(ctx, request.View)
+		list.Requests = append(list.Requests, own)
 	}
 	ended, err := r.setup.Gate.Approvals.EndedOf(request.View, r.Caller.Principal)
 	for _, each := range ended {

@@ -64,6 +64,11 @@ func TestAPersonSeesTheirAccessAndAsksForMore(t *testing.T) {
 
 	k.Revoke("user:bob reader server:repos")
 	b.sees(`[aria-label="You may ask for"]`, "repos/get_file")
+	b.press(`[aria-label="Ask: repos/list_issues"]`, "")
+	b.typeIn("form input", "triage\r")
+	b.sees(`[aria-label="Your requests"]`, "waits for an answer")
+	k.Grant("user:bob blocked tool:repos/list_issues")
+	b.sees(`[aria-label="Your requests"]`, "You may no longer ask for this")
 	b.typeIn(`[aria-label="Search tools"]`, "S__GET")
 	b.sees(`[aria-label="You may use"]`, "No tool matches")
 	b.sees(`[aria-label="You may ask for"] h2`, "1")

@@ -55,6 +55,7 @@ function outcome({ id, state, ended, until, ...request }) {
   if (ended === "used") return { tone: "good", word: "used", sentence: ["Allowed once by ", by, ". The call ran."] };
   if (state === "denied") return { tone: "bad", word: "denied", sentence: ["Denied by ", by, !ended && [". You can ask again after ", expires], "."] };
   if (ended) return { tone: "quiet", word: "expired", sentence: ["It expired ", state === "allowed" ? "unused" : "with no answer", " at ", expires, "."] };
+  if (request.withdrawn) return { tone: "quiet", word: "withdrawn", sentence: "You may no longer ask for this, so nobody is asked." };
   if (state === "allowed") return { tone: "good", word: "allowed once", sentence: ["Allowed once by ", by, ". Make the call before ", expires, "."] };
   return { tone: "warn", word: "waiting", sentence: [`Request ${id} waits for an answer until `, expires, "."] };
 }
