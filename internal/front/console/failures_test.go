@@ -15,10 +15,15 @@ const noDatabase = "the database cannot be reached"
 
 // unavailable answers requests as a gate without its database does.
 func (p *proxy) unavailable(prefix string) {
+	p.fail(prefix, http.StatusServiceUnavailable, `{"code":"unavailable","message":"`+noDatabase+`"}`)
+}
+
+// fail answers requests with an error in JSON.
+func (p *proxy) fail(prefix string, status int, body string) {
 	p.add(prefix, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = io.WriteString(w, `{"code":"unavailable","message":"`+noDatabase+`"}`)
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
 	})
 }
 
@@ -72,6 +77,17 @@ func TestAnErrorClosesNoRequest(t *testing.T) {
 	p.mend()
 	b.sees(".tally", "1 waiting")
 	b.sees(unlocked(id), "Deny")
+}
+
+func TestAProxysErrorInJSONIsNotTakenForTheGates(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	p, b := startProxy(t, k.Admin), newBrowser(t)
+	b.logIn(p.URL+console.Path+"#grants?server=repos&who=agent:new&on=server&as=operator", k.AdminToken)
+	b.press(".grant-form button", "Review")
+	p.fail("POST /stores/", http.StatusGatewayTimeout, `{"message":"timed out"}`)
+	b.press("dialog button", "Confirm")
+	b.sees("dialog .problem", "A proxy answered 504", "may have been made")
 }
 
 func TestAChangeWhoseAnswerIsLostIsNotCalledUnwritten(t *testing.T) {

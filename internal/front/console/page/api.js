@@ -32,8 +32,10 @@ export async function request(path, { signal, ...options }) {
     throw new Unreachable("The gate did not answer.");
   }
   if (response.ok) return text;
-  if (!response.headers.get("Content-Type")?.includes("json")) throw new Unreachable(`A proxy answered ${response.status} in the gate's place.`);
-  throw new Refusal(response.status, JSON.parse(text));
+  const said = response.headers.get("Content-Type")?.includes("json") && JSON.parse(text);
+  // Some proxies answer in JSON too, but the gate names each of its failures with a code.
+  if (!said?.message || (response.status >= 500 && typeof said.code !== "string")) throw new Unreachable(`A proxy answered ${response.status} in the gate's place.`);
+  throw new Refusal(response.status, said);
 }
 
 const send = (method, path, body, signal) =>
