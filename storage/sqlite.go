@@ -44,7 +44,7 @@ func openSQLite(name string) (*DB, error) {
 	}
 	reserve, err := disk.NewReserve(filepath.Dir(path))
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(err, disk.Unlock(lock))
 	}
 	_ = reserve.Fill() // a database on a full disk opens, and Health says so
 	writing := func() *sql.DB {
@@ -90,7 +90,7 @@ func lockFile(path string) (resolved string, lock *os.File, err error) {
 }
 
 func (s sqlite) close() error {
-	return errors.Join(s.keeper.Close(), s.reserve.Close(), s.lock.Close())
+	return errors.Join(s.keeper.Close(), s.reserve.Close(), disk.Unlock(s.lock))
 }
 
 func (sqlite) beginWrite(tx *Tx) (locked bool, err error) { return true, tx.exec("BEGIN IMMEDIATE") }

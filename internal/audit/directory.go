@@ -109,5 +109,5 @@ func replaced(err error) error {
 func (d *directory) close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.lock.Close()
+	return disk.Unlock(d.lock)
 }

@@ -170,7 +170,7 @@ func (o *Owner) FollowCopy() {
 func (o *Owner) holds() bool { return disk.Names(o.File(ownerFile), o.held) }
 
 // Close withdraws the address and unlocks the directory. It must not run at the same time as FollowCopy.
-func (o *Owner) Close() error { return errors.Join(o.Withdraw(), o.held.Close()) }
+func (o *Owner) Close() error { return errors.Join(o.Withdraw(), disk.Unlock(o.held)) }
 
 // Withdraw takes back the address. A directory that has taken the place of this one may be another server's, and is left alone.
 func (o *Owner) Withdraw() error {

@@ -92,3 +92,9 @@ func Lock(path string, how int) (*os.File, error) {
 	}
 	return file, nil
 }
+
+// Unlock unlocks a file from [Lock] and closes it. Closing alone leaves it locked until a child that is being started has reached its exec.
+func Unlock(file *os.File) error {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) // Close reports a file that is not open
+	return file.Close()
+}
