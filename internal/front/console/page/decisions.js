@@ -13,7 +13,8 @@ export function Decisions({ me, params }) {
   const page = before ? Math.max(2, parseInt(params.page) || 2) : 1;
   const [list, panel] = [useRef(), useRef()];
   const holdsStill = (rows) =>
-    list.current.matches(":hover, :focus-within") || list.current.getBoundingClientRect().top < 0 || rows.some((row) => row.id === id);
+    list.current.matches(":hover, :focus-within") || document.activeElement.matches(".waiting") ||
+    list.current.getBoundingClientRect().top < 0 || rows.some((row) => row.id === id);
   const feed = useFeed({ caller, tool, verdict, since, until, before, skip: before && (page - 2) * pageSize }, { follows: page === 1, holdsStill });
   const view = (changes, options) => revise("decisions", changes, options);
   const turnTo = (to) => view(to === 1 ? { page: "", before: "" } : { page: to, before: before ?? feed.rows.at(-1).id });
