@@ -40,6 +40,8 @@ type Kit struct {
 	dataDir string
 	cluster *config.OpenFGA
 	log     logBuffer
+	// addresses are those of the two ports, which nothing else takes while the server is stopped.
+	addresses []string
 }
 
 // Start runs a server on this toolgate.yaml, on free ports and a new data directory,
@@ -60,7 +62,7 @@ func StartFile(t testing.TB, file string) *Kit {
 
 // Prepare is [StartFile] without the starting, which [Kit.Launch] does.
 func Prepare(t testing.TB, file string) *Kit {
-	k := &Kit{File: file, t: t, dataDir: filepath.Join(t.TempDir(), "data"), cluster: newClusterStore(t)}
+	k := &Kit{File: file, t: t, dataDir: filepath.Join(t.TempDir(), "data"), cluster: newClusterStore(t), addresses: testkit.FreeAddresses(t, 2)}
 	t.Cleanup(func() {
 		k.Stop()
 		if t.Failed() {
@@ -75,10 +77,8 @@ func (k *Kit) Launch() {
 	k.t.Helper()
 	c, err := config.Load(k.File)
 	k.must(err)
-	c.DataDir, c.Listen, c.AdminListen = k.dataDir, "127.0.0.1:0", "127.0.0.1:0"
+	c.DataDir, c.Listen, c.AdminListen = k.dataDir, k.addresses[0], k.addresses[1]
 	if k.Server != nil {
-		_, c.Listen, _ = strings.Cut(k.Gate, "//")
-		_, c.AdminListen, _ = strings.Cut(k.Admin, "//")
 		c.GRPCListen = cmp.Or(k.GRPC, c.GRPCListen)
 	}
 	if c.OpenFGA == nil {
