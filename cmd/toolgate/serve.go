@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,6 +46,9 @@ func (a *app) serveCommand() *cobra.Command {
 				return errors.New("--server, --url and --agent are for a relay: add --stdio")
 			}
 			a.handlesSignals.Store(true)
+			hangup := make(chan os.Signal, 1)
+			signal.Notify(hangup, syscall.SIGHUP) // from now on, or one that came during a long start would end the process
+			defer signal.Stop(hangup)
 			c, err := config.Load(config.Find(a.configFile))
 			if err != nil {
 				return err
@@ -57,7 +62,7 @@ func (a *app) serveCommand() *cobra.Command {
 				return err
 			}
 			go a.welcome(cmd.Context(), s)
-			return s.Run(cmd.Context(), idle)
+			return s.Run(cmd.Context(), hangup, idle)
 		},
 	}
 	// A person who wants to give a server another argument is likely to add it to the client's entry.

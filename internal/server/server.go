@@ -8,11 +8,9 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -287,12 +285,9 @@ func (s *Server) close() (err error) {
 // drainTime is how long calls under way may take after SIGTERM; Kubernetes kills at 30 s.
 const drainTime = 25 * time.Second
 
-// Run reloads on SIGHUP until ctx ends or a port fails, and then drains.
+// Run reloads at each hangup until ctx ends or a port fails, and then drains.
 // If idle is not zero, it also ends once no relay, client, command or console has used it for that long.
-func (s *Server) Run(ctx context.Context, idle time.Duration) error {
-	hangup := make(chan os.Signal, 1)
-	signal.Notify(hangup, syscall.SIGHUP)
-	defer signal.Stop(hangup)
+func (s *Server) Run(ctx context.Context, hangup <-chan os.Signal, idle time.Duration) error {
 	poll, lastRelay := time.Tick(min(idle/4, time.Second)), time.Now()
 	for {
 		select {
