@@ -60,8 +60,9 @@ func Own(d Dir) (*Owner, error) {
 		return nil, err
 	}
 	lock, err := d.lock(ownerFile, unix.LOCK_EX|unix.LOCK_NB)
-	for try := 0; errors.Is(err, unix.EWOULDBLOCK) && try < 10; try++ {
-		time.Sleep(10 * time.Millisecond) // Owned holds the lock for an instant
+	// An owner gets a moment to exit. A caller of Owned holds the lock only for an instant, unless the machine is busy.
+	for try := 0; errors.Is(err, unix.EWOULDBLOCK) && (try < 10 || try < 1000 && !d.Owned()); try++ {
+		time.Sleep(10 * time.Millisecond)
 		lock, err = d.lock(ownerFile, unix.LOCK_EX|unix.LOCK_NB)
 	}
 	if errors.Is(err, unix.EWOULDBLOCK) {

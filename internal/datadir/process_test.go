@@ -5,6 +5,9 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestBuildsHaveOneOrder(t *testing.T) {
@@ -15,6 +18,23 @@ func TestBuildsHaveOneOrder(t *testing.T) {
 				t.Errorf("%v after %v is %v", a, b, a.After(b))
 			}
 		}
+	}
+}
+
+func TestAStartOutlastsASlowLookAtTheLock(t *testing.T) {
+	d := Dir(t.TempDir())
+	look, err := d.lock(ownerFile, unix.LOCK_SH)
+	if err != nil {
+		t.Fatal(err)
+	}
+	time.AfterFunc(300*time.Millisecond, func() { look.Close() })
+	owner, err := Own(d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer owner.Close()
+	if _, err := Own(d); err == nil || !strings.Contains(err.Error(), "another toolgate") {
+		t.Errorf("a second owner: %v", err)
 	}
 }
 
