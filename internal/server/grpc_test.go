@@ -101,7 +101,7 @@ func TestGRPCHealthFollowsTheDatabaseAndTheDrain(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
 	began, ended := time.Now(), make(chan error)
-	go func() { ended <- k.Run(ctx, 0) }()
+	go func() { ended <- k.Run(ctx, nil, 0) }()
 	testkit.Eventually(t, "the port refuses connections", func() bool {
 		probe, err := net.DialTimeout("tcp", k.GRPC, 100*time.Millisecond)
 		if err == nil {
