@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/toolgate/toolgate/config"
@@ -64,6 +65,9 @@ func (r Refused) Lines() string {
 	return "sandbox: {" + strings.Join(keys, ", ") + "}"
 }
 
+// A DownloadError is the failure of a trial that reached for its registry and got no package, though its sandbox refused it nothing.
+type DownloadError struct{ error }
+
 // Trial starts or reaches a server as the gate does to read its catalog, reads that once, and ends it.
 // A sandbox gets its mapping alone, so no graph is needed, and nothing goes into the audit log.
 func Trial(ctx context.Context, c *config.Config, server *config.Server) (catalog.Declaration, Refused, error) {
@@ -89,7 +93,11 @@ func Trial(ctx context.Context, c *config.Config, server *config.Server) (catalo
 	started := upstream.New(server, upstream.Options{Log: log, OffLimits: c.OffLimits(server), Sandboxes: t})
 	declared, err := started.ReadOnce(ctx)
 	started.Close()
-	return declared, t.finish(err), err
+	refused := t.finish(err)
+	if err != nil && t.downloading.Load() && refused.IsZero() {
+		err = DownloadError{err}
+	}
+	return declared, refused, err
 }
 
 func isOurs(dir string) bool {
@@ -102,6 +110,8 @@ type trial struct {
 	config config.Config
 	paths  *arguments.Server
 	life   context.Context
+	// downloading is set from an installer's first connection to a registry until the server itself starts.
+	downloading atomic.Bool
 
 	mu      sync.Mutex
 	refused Refused
@@ -121,6 +131,7 @@ func (t *trial) Start(ctx context.Context, child upstream.Child) (*exec.Cmd, err
 	if err != nil {
 		return nil, err
 	}
+	t.downloading.Store(false)
 	cmd, _, err := t.launch(ctx, child, plan, nil)
 	return cmd, err
 }
@@ -169,6 +180,9 @@ func (trialNetwork) Overloaded() {}
 func (t *trial) admits(to arguments.Destination) bool {
 	err := t.paths.MappingAdmits(to)
 	if err == nil {
+		if to.Registry {
+			t.downloading.Store(true)
+		}
 		return true
 	}
 	t.mu.Lock()

@@ -46,15 +46,6 @@ func (p *Package) prefix() string {
 	return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(strings.Join(p.identity, "\x00"))))
 }
 
-// An InstallError is why a package could not be downloaded or built.
-type InstallError struct {
-	Package *Package
-	Cause   error
-}
-
-func (e *InstallError) Error() string { return fmt.Sprintf("installing %s: %v", e.Package, e.Cause) }
-func (e *InstallError) Unwrap() error { return e.Cause }
-
 // Open returns the package's installation, and makes one only if there is none.
 func (s Store) Open(ctx context.Context, p *Package, in Sandbox) (*Installation, error) {
 	if current := s.current(p); current != nil {
@@ -71,7 +62,7 @@ func (s Store) Open(ctx context.Context, p *Package, in Sandbox) (*Installation,
 		return current, nil
 	}
 	if err := s.install(ctx, p, in); err != nil {
-		return nil, &InstallError{p, err}
+		return nil, fmt.Errorf("installing %s: %w", p, err)
 	}
 	if current := s.current(p); current != nil {
 		return current, nil

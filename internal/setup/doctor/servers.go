@@ -181,6 +181,8 @@ func (s *serverExam) describe() string {
 
 func (s *serverExam) connectionFix(err error) string {
 	switch {
+	case errors.As(err, new(confine.DownloadError)):
+		return "check the package's name, and that its registry is up: it is confined, and its sandbox refused nothing. A running gate tries again by itself"
 	case s.Sandboxed():
 		return "check its command, args and env; if it starts with `sandbox: false`, it lacks a host or a path, and at this start it has only those in its sandbox's mapping"
 	case s.Command != "":

@@ -14,7 +14,6 @@ import (
 	"github.com/toolgate/toolgate/config"
 	"github.com/toolgate/toolgate/internal/confine"
 	"github.com/toolgate/toolgate/internal/datadir"
-	"github.com/toolgate/toolgate/internal/installer"
 	"github.com/toolgate/toolgate/internal/sandbox"
 	"github.com/toolgate/toolgate/internal/text/term"
 )
@@ -124,9 +123,9 @@ func (t *trial) run(ctx context.Context, c *config.Config) error {
 		return nil
 	}
 	_, refused, err := confine.Trial(ctx, c, &t.loaded)
-	if _, notInstalled := errors.AsType[*installer.InstallError](err); err != nil && (notInstalled || ctx.Err() != nil) && refused.IsZero() {
+	if errors.As(err, new(confine.DownloadError)) || err != nil && ctx.Err() != nil && refused.IsZero() {
 		// A registry that is down or slow must not cost a server its sandbox.
-		t.untried = fmt.Errorf("it did not get as far as its tools (%w): mend that, or remove sandbox from its entry if it works only without one", err)
+		t.untried = fmt.Errorf("it did not get as far as its tools (%w): mend that", err)
 		return nil
 	}
 	// Even the home is better read in a sandbox, which covers its secrets and the gate's files, than with none.
