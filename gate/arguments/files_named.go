@@ -55,11 +55,11 @@ func (s *Server) journals() (paths []string) {
 }
 
 // HiddenDirectory returns the client's directory and its resource, if the child runs there and no grant opens it.
-// It returns nothing for a server with path checks, whose calls ask for what they name.
+// It returns nothing for a server with path checks, whose calls ask for what they name, or for a directory that nobody may ask for.
 func (w *WatchedFiles) HiddenDirectory() (dir, object string) {
 	server := w.files.server
 	cwd := server.file(server.cwd)
-	if !server.cwdIsClients || server.checksPaths || len(cwd.segments) == 0 || w.layout.opens(cwd.path()) || w.files.granted(cwd) != sandbox.Closed {
+	if !server.cwdIsClients || server.checksPaths || len(cwd.segments) == 0 || !server.mayOffer(cwd, WriteRelation) || w.layout.opens(cwd.path()) || w.files.granted(cwd) != sandbox.Closed {
 		return "", ""
 	}
 	return cwd.path(), cwd.object()
