@@ -115,7 +115,9 @@ func (s *store) run(ctx, following context.Context) {
 	case err == nil && len(s.result.Differences) > 0:
 		status = Differs
 	case err == nil:
-		status = Imported
+		if status = Imported; !s.progress.Through.IsZero() {
+			s.note("its last change at the source was at %s; no later one will arrive here", s.progress.Through.UTC().Format(time.RFC3339))
+		}
 	case is[refusal](err):
 		status = Refused
 	case errors.Is(err, errNotAtSource) && (s.revision != 0 || s.earlier[s.id] != nil):
