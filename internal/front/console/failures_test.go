@@ -79,6 +79,17 @@ func TestAnErrorClosesNoRequest(t *testing.T) {
 	b.sees(unlocked(id), "Deny")
 }
 
+func TestAnAnswerThatIsLostIsAskedForAgain(t *testing.T) {
+	t.Parallel()
+	k, _ := startCompany(t, "")
+	id := openRequest(t, k, k.Connect(t, testkit.Dial{Key: k.Key("agent:oncall")}), "db__drop_table", `{"table":"a"}`)
+	p, b := startProxy(t, k.Admin), newBrowser(t)
+	b.logIn(p.URL+console.Path+"#approvals?id="+id, k.Key("user:alice"))
+	p.drop("POST /admin/approvals")
+	b.press(unlocked(id), "Deny")
+	b.sees(requestCard(id)+" .problem", "the request still waits. Answer again")
+}
+
 func TestAProxysErrorInJSONIsNotTakenForTheGates(t *testing.T) {
 	t.Parallel()
 	k, _ := startCompany(t, "")

@@ -46,7 +46,8 @@ function FirstSteps({ me }) {
     h("h2", {}, "You have no tools yet"),
     h("p", {}, "Send this to an admin, or to the owner of the server that you need, with its name for SERVER. It lets you see that server's tools, ",
       "and ask for them here."),
-    h(Command, { text: `toolgate tuple write ${shellWord(me.principal)} requester server:SERVER` }));
+    h(Command, { text: `toolgate tuple write ${shellWord(me.principal)} requester server:SERVER` }),
+    h("p", { class: "quiet" }, "If that changes nothing, you may be blocked on that server. An admin can tell with ", h("code", {}, "toolgate why"), "."));
 }
 
 function shellWord(text) {

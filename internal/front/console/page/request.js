@@ -1,5 +1,5 @@
 // One request's card. What it says of an answer is always what the gate has stored, never what was clicked.
-import { call, Refusal, useAction, useQuery } from "./api.js";
+import { call, Refusal, Unreachable, useAction, useQuery } from "./api.js";
 import { Arguments, Text } from "./arguments.js";
 import { Badge, Facts, h, Problem, Time, useEffect, useRef, useState } from "./dom.js";
 import { href } from "./route.js";
@@ -18,6 +18,9 @@ const choices = {
   hour: ["Grant for an hour", () => ({ allow: true, expires: new Date(Date.now() + 3600_000) })],
   always: ["Grant always", () => ({ allow: true, always: true })],
 };
+
+// A card shows this only once it has read the request again.
+const notRecorded = new Error("The gate did not confirm your answer, and the request still waits. Answer again.");
 
 function useOnScreen(element) {
   const [onScreen, setOnScreen] = useState(true);
@@ -75,7 +78,7 @@ function Answer({ me, id, state, refresh, paused }) {
   return h("footer", { ref: footer, tabIndex: -1, class: open ? "open" : "closed" },
     offered.current && h(Controls, { me, request: offered.current, locked, sending, onAnswer: answer.run }),
     h("div", { class: "outcome", role: "status" }, !open && h(Outcome, { me, state, refused: answer.error instanceof Refusal })),
-    open && !sending && h(Problem, { error: answer.error }));
+    open && !sending && h(Problem, { error: answer.error instanceof Unreachable ? notRecorded : answer.error }));
 }
 
 function Controls({ me, request, locked, sending, onAnswer }) {
