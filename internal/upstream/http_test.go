@@ -62,10 +62,11 @@ type connections struct {
 }
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		c.total.Add(1)
 		c.open.Store(conn, true)
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		c.open.Delete(conn)
 	}
 }
