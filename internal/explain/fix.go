@@ -64,7 +64,7 @@ func (f Fix) And(next Fix) Fix {
 func (f *Fix) Renew(now time.Time) {
 	for i, t := range f.Write {
 		if _, timed := t.Expires(); timed {
-			f.Write[i].Condition = tuples.Until(now.Add(renewal))
+			f.Write[i].Condition = renewedAt(now)
 		}
 	}
 }
@@ -79,7 +79,7 @@ func (s *subgraph) writable(subject string) []*edge {
 	for _, n := range s.directs {
 		t := tuples.New(subject, n.relation.Name, n.object)
 		if !slices.Contains(n.relation.Allowed, model.Shape(t)) {
-			t.Condition = s.renewed()
+			t.Condition = renewedAt(s.Facts.Now)
 		}
 		if !written[n] && slices.Contains(n.relation.Allowed, model.Shape(t)) {
 			missing = append(missing, &edge{from: n, tuple: &t, missing: true})
@@ -88,7 +88,7 @@ func (s *subgraph) writable(subject string) []*edge {
 	return missing
 }
 
-func (s *subgraph) renewed() *tuples.Condition { return tuples.Until(s.Facts.Now.Add(renewal)) }
+func renewedAt(now time.Time) *tuples.Condition { return tuples.Until(now.Add(renewal)) }
 
 // A route leads from the question down to the subject, last edge first.
 type route []*edge
@@ -156,7 +156,7 @@ func (r *search) repair(path route) (fix Fix, possible bool) {
 		}
 		t := *e.tuple
 		if _, timed := t.Expires(); timed {
-			t.Condition = r.renewed()
+			t.Condition = renewedAt(r.Facts.Now)
 		} else if e.fails {
 			t.Condition = nil
 		}
