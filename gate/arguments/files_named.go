@@ -59,7 +59,7 @@ func (s *Server) journals() (paths []string) {
 func (w *WatchedFiles) HiddenDirectory() (dir, object string) {
 	server := w.files.server
 	cwd := server.file(server.cwd)
-	if !server.cwdIsClients || server.checksPaths || len(cwd.segments) == 0 || !server.mayOffer(cwd, WriteRelation) || w.layout.opens(cwd.path()) || w.files.granted(cwd) != sandbox.Closed {
+	if !server.cwdIsClients || server.checksPaths || !server.mayOffer(cwd, WriteRelation) || w.layout.opens(cwd.path()) || w.files.granted(cwd) != sandbox.Closed {
 		return "", ""
 	}
 	return cwd.path(), cwd.object()

@@ -151,7 +151,7 @@ func TestASandboxOpensAClientsDirectoryOnlyOnceItIsGranted(t *testing.T) {
 		a, _ = m.client("s", "cd "+dir)
 		a.expect("echo =$PWD=; cat "+m.home+"/project/*.yaml", "="+dir+"=", "!sha256")
 	}
-	for _, wide := range []string{"/tmp", m.home} {
+	for _, wide := range []string{"/", "/tmp", m.home} {
 		a, _ = m.client("s", "cd "+wide)
 		a.expect("pwd", wide, "!tuple write")
 	}
