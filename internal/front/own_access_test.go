@@ -5,11 +5,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgate/toolgate/internal/authz"
 	"github.com/toolgate/toolgate/internal/identity"
 	"github.com/toolgate/toolgate/internal/service"
 	"github.com/toolgate/toolgate/internal/testkit"
@@ -51,10 +49,7 @@ func TestOwnAccessSaysNothingOfOthersOrOfHiddenTools(t *testing.T) {
 	c.Mint(&identity.Key{Principal: "agent:chat", For: identity.Anyone})
 	gone := &identity.Key{Principal: "agent:gone", For: "dave"}
 	c.Mint(gone)
-	gone.Expires = time.Now() // Mint would refuse a time that has passed
-	if err := c.Store.Write(t.Context(), authz.Change{Records: []authz.RecordChange{authz.Table[identity.Key]{Kind: "key"}.Put(gone.ID, gone)}}); err != nil {
-		t.Fatal(err)
-	}
+	c.Expire(gone)
 	var hers service.OwnRequest
 	for _, tool := range []string{"read", "write"} {
 		ask := service.ToolRequest{Server: "a", Tool: tool, Reason: "hers"}

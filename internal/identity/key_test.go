@@ -101,10 +101,7 @@ func TestKeysEndAndAreNeverStored(t *testing.T) {
 	}
 	wantCaller(t, k, identity.Credentials{Token: secret}, "")
 	wantCaller(t, k, identity.Credentials{Token: token}, "agent:a")
-	task.Expires = time.Now() // Create would refuse a time that has passed
-	if err := k.Store.Write(ctx, authz.Change{Records: []authz.RecordChange{authz.Table[identity.Key]{Kind: "key"}.Put(task.ID, task)}}); err != nil {
-		t.Fatal(err)
-	}
+	k.Expire(task)
 	wantCaller(t, k, identity.Credentials{Token: token}, "")
 	if err := a.Prune(ctx); err != nil {
 		t.Fatal(err)

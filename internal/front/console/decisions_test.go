@@ -205,7 +205,6 @@ func TestABusyFeedHoldsStill(t *testing.T) {
 	b.sees(".feed a:focus", "repos/delete_branch")
 	b.hasRows(4)
 	b.look("decisions-waiting")
-	b.point(".feed a", "list_issues") // the focus is about to leave the feed, and a poll would then take the button away
 	b.press(".waiting", "")
 	b.hasRows(5)
 	b.sees(".scroll:focus", "")

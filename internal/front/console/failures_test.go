@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/internal/front/console"
+	"github.com/toolgate/toolgate/internal/server/servertest"
 	"github.com/toolgate/toolgate/internal/testkit"
 	"github.com/toolgate/toolgate/tuples"
 )
@@ -90,12 +91,19 @@ func TestAnAnswerThatIsLostIsAskedForAgain(t *testing.T) {
 	b.sees(requestCard(id)+" .problem", "the request still waits. Answer again")
 }
 
-func TestAProxysErrorInJSONIsNotTakenForTheGates(t *testing.T) {
-	t.Parallel()
+// reviewAGrant opens the dialog of a grant to agent:new, by way of a proxy.
+func reviewAGrant(t *testing.T) (*servertest.Kit, *proxy, browser) {
+	t.Helper()
 	k, _ := startCompany(t, "")
 	p, b := startProxy(t, k.Admin), newBrowser(t)
 	b.logIn(p.URL+console.Path+"#grants?server=repos&who=agent:new&on=server&as=operator", k.AdminToken)
 	b.press(".grant-form button", "Review")
+	return k, p, b
+}
+
+func TestAProxysErrorInJSONIsNotTakenForTheGates(t *testing.T) {
+	t.Parallel()
+	_, p, b := reviewAGrant(t)
 	p.fail("POST /stores/", http.StatusGatewayTimeout, `{"message":"timed out"}`)
 	b.press("dialog button", "Confirm")
 	b.sees("dialog .problem", "A proxy answered 504", "may have been made")
@@ -103,10 +111,7 @@ func TestAProxysErrorInJSONIsNotTakenForTheGates(t *testing.T) {
 
 func TestAChangeWhoseAnswerIsLostIsNotCalledUnwritten(t *testing.T) {
 	t.Parallel()
-	k, _ := startCompany(t, "")
-	p, b := startProxy(t, k.Admin), newBrowser(t)
-	b.logIn(p.URL+console.Path+"#grants?server=repos&who=agent:new&on=server&as=operator", k.AdminToken)
-	b.press(".grant-form button", "Review")
+	k, p, b := reviewAGrant(t)
 	p.dropAnswer("POST /stores/")
 	b.press("dialog button", "Confirm")
 	b.sees("dialog .problem", "confirm again to find out")

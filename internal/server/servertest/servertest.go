@@ -163,6 +163,13 @@ func (k *Kit) Mint(key *identity.Key) string {
 	return secret
 }
 
+// Expire makes a key or task token from [Kit.Mint] expire now. Mint refuses a time that has passed.
+func (k *Kit) Expire(key *identity.Key) {
+	k.t.Helper()
+	key.Expires = time.Now()
+	k.must(k.Store.Write(k.t.Context(), authz.Change{Records: []authz.RecordChange{authz.Table[identity.Key]{Kind: "key"}.Put(key.ID, key)}}))
+}
+
 // Connect connects a go-sdk client until the test ends.
 func (k *Kit) Connect(t testing.TB, d testkit.Dial) *testkit.Agent {
 	t.Helper()
